@@ -1,0 +1,1 @@
+"""Attention, the decoder and its KV cache. Only this room and the engine load torch."""
