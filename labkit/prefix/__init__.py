@@ -1,0 +1,1 @@
+"""Which tokens have been seen before?"""

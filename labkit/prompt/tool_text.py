@@ -1,0 +1,72 @@
+"""How do tools become text, and text become tool calls? SmolLM2's template ignores both, so we write them."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from labkit.prompt.messages import ChatRequest, Function, Json, Message, NamedChoice, Tool
+
+CALL_OPEN, CALL_CLOSE = "<tool_call>", "</tool_call>"
+TOOLS_INTRO = f"""You can call the tools listed below. To call one, reply in exactly this form:
+{CALL_OPEN}[{{"name": "tool_name", "arguments": {{"argument": "value"}}}}]{CALL_CLOSE}
+Tools:"""
+
+
+def write_tool(tool: Tool) -> str:
+    return json.dumps(tool.function, ensure_ascii=False)
+
+
+def write_calls(functions: Sequence[Function]) -> str:
+    calls = (f'{{"name": {json.dumps(f.name)}, "arguments": {f.arguments}}}' for f in functions)
+    return f"{CALL_OPEN}[{', '.join(calls)}]{CALL_CLOSE}"
+
+
+def forced_opening(request: ChatRequest) -> str:
+    """A call is made compulsory by writing its first characters for the model."""
+    if isinstance(request.tool_choice, NamedChoice):
+        return f'{CALL_OPEN}[{{"name": {json.dumps(request.tool_choice.function.name)}, "arguments":'
+    return f'{CALL_OPEN}[{{"name":' if request.tool_choice == "required" else ""
+
+
+def wrap_contents(messages: Sequence[Message]) -> Iterator[tuple[str, str]]:
+    """For each message, the text that goes before its content and the text that goes after."""
+    call_ids: list[str] = []
+    for message in messages:
+        before, after = f"{message.name}: " if message.name else "", ""
+        if message.reasoning_content:
+            before += f"<think>{message.reasoning_content}</think>"
+        if message.tool_calls:
+            call_ids = [call.id for call in message.tool_calls]
+            after = write_calls([call.function for call in message.tool_calls])
+        if message.role == "tool":
+            # The model never wrote the ids, so results of parallel calls are matched up by number.
+            numbered = len(call_ids) > 1 and message.tool_call_id in call_ids
+            number = f" {call_ids.index(str(message.tool_call_id)) + 1}" if numbered else ""
+            before, after = f"<tool_response{number}>\n{before}", "\n</tool_response>"
+        yield before, after
+
+
+class _Call(BaseModel):
+    name: str
+    arguments: Json = {}
+
+
+_CALLS: TypeAdapter[list[_Call] | _Call] = TypeAdapter(list[_Call] | _Call)
+
+
+def parse_calls(text: str) -> list[Function]:
+    """The calls in `text`, which starts at CALL_OPEN. Empty unless all of it is well-formed calls."""
+    functions: list[Function] = []
+    between = re.compile(rf"{CALL_CLOSE}\s*(?={CALL_OPEN})")
+    for chunk in between.split(text.strip().removesuffix(CALL_CLOSE)):
+        try:
+            parsed = _CALLS.validate_json(chunk.removeprefix(CALL_OPEN).encode(errors="replace"))
+        except ValidationError:
+            return []
+        for call in parsed if isinstance(parsed, list) else [parsed]:
+            functions.append(
+                Function(name=call.name, arguments=json.dumps(call.arguments, ensure_ascii=False))
+            )
+    return functions
