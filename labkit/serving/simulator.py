@@ -1,0 +1,86 @@
+"""What would a provider report? Real tokens and the real prefix cache under its rules, with no model."""
+
+import threading
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from labkit.errors import LabkitError
+from labkit.prompt.clock import VirtualClock
+from labkit.prompt.messages import ChatRequest, Message
+from labkit.prompt.template import ChatML, Template
+from labkit.prompt.tool_text import wrap_contents
+from labkit.serving.breakpoints import plan_breakpoints
+from labkit.serving.protocol import Finish, Refusal
+from labkit.serving.provider_cache import ProviderCache
+from labkit.serving.reply_text import name_calls
+from labkit.serving.rules import Rules
+from labkit.serving.window import render_within
+
+Responder = Callable[[ChatRequest], Message]
+
+
+def placeholder_reply(request: ChatRequest) -> Message:
+    return Message(
+        role="assistant", content="This reply is simulated: no model ran, and only the usage means anything."
+    )
+
+
+class Simulator:
+    def __init__(
+        self,
+        rules: Rules,
+        *,
+        clock: Callable[[], float] | None = None,
+        responder: Responder = placeholder_reply,
+        template: Template | None = None,
+        window: int | None = None,
+    ) -> None:
+        """`template` swaps in a real model's tokens. It has no blocks, so it suits no breakpoint rules."""
+        if template and rules.breakpoints and not isinstance(template, ChatML):
+            raise LabkitError(f"The {rules.name} rules need block ends, which a model's template lacks.")
+        self.rules, self.responder, self.window = rules, responder, window or rules.window
+        self.name, self.label = rules.price_model or rules.name, rules.label
+        self.template = template or ChatML(
+            order=rules.order, settings=rules.settings, merges_system=rules.merges_system
+        )
+        self.clock = clock or VirtualClock()
+        self.cache = ProviderCache(rules, self.clock)
+        self._lock = threading.Lock()
+
+    def complete(self, request: ChatRequest) -> Iterator[str | Finish]:
+        _check_pairs(request.messages)
+        prompt = render_within(self.window, self.template, request, self.rules)
+        plan = None
+        if rule := self.rules.breakpoints:
+            plan = plan_breakpoints(rule, prompt.blocks, request.cache_control, request.prompt_cache_options)
+
+        message, tokenizer = self.responder(request), self.template.tokenizer
+        text = min([message.text, *(message.text.partition(stop)[0] for stop in request.stop)], key=len)
+        [(_, calls)] = wrap_contents([message])
+        end = np.array([self.template.end_of_turn], dtype=np.int32)
+        whole = np.concatenate([tokenizer.encode(text), tokenizer.encode(calls), end])
+        reply = whole[: request.output_limit]
+        with self._lock:
+            usage = self.cache.serve(prompt.tokens, reply, plan, request.scope)
+
+        if len(reply) < len(whole):
+            return iter([tokenizer.decode(reply).rstrip("\ufffd"), Finish("length", usage)])
+        named = name_calls([call.function for call in message.tool_calls or []], usage)
+        return iter([text, Finish("tool_calls" if named else "stop", usage, named)])
+
+
+def _check_pairs(messages: list[Message]) -> None:
+    """Hosted providers refuse a tool result without its call, and a call without its result."""
+    waiting: set[str | None] = set()
+    for index, message in enumerate(messages):
+        if message.role == "tool":
+            if message.tool_call_id not in waiting:
+                raise Refusal(f"messages[{index}] is a tool result that follows no call.", param="messages")
+            waiting.remove(message.tool_call_id)
+        elif waiting:
+            break
+        elif message.tool_calls:
+            waiting = {call.id for call in message.tool_calls}
+    if waiting:
+        raise Refusal(f"The tool calls {sorted(map(str, waiting))} have no result.", param="messages")
