@@ -1,0 +1,26 @@
+"""The `labkit` command: its subcommands, and errors without tracebacks."""
+
+import io
+import sys
+from importlib import import_module
+
+import click
+
+from labkit.errors import LabkitError
+
+COMMANDS = ["demo", "serve", "fetch", "record"]
+
+cli = click.Group(
+    "labkit",
+    commands=[getattr(import_module(f"labkit.commands.{name}"), name) for name in COMMANDS],
+    help="A lab on KV caching and context engineering. Start with: labkit lab",
+)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a Windows pipe may not take Chinese
+    try:
+        cli()
+    except (LabkitError, OSError) as error:
+        sys.exit(f"Error: {error}")

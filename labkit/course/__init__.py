@@ -1,0 +1,1 @@
+"""Opening the lab, and checking a learner's work."""

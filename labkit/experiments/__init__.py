@@ -1,0 +1,1 @@
+"""Everything a lesson measures, as plain functions that return data."""

@@ -1,0 +1,1 @@
+"""Figures and widgets. They show results and compute none."""

@@ -1,0 +1,82 @@
+"""How do widgets draw? In SVG, because matplotlib needs over 100 ms for a redraw. All text is escaped."""
+
+import re
+import unicodedata
+from html import escape
+
+# Okabe and Ito's palette, which survives colour blindness. The three also differ in lightness.
+READ, WRITTEN, RECOMPUTED = "#0072B2", "#E69F00", "#C9C9C9"
+ACCENT, INK, FAINT = "#D55E00", "#1A1A1A", "#5F5F5F"
+WIDTH = 860
+MONO_WIDTH = 0.602  # of the font size, for one Latin character
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+class Drawing:
+    """A notebook shows it as an image, and a Panel puts it in a widget."""
+
+    def __init__(self, height: float, description: str) -> None:
+        self.height, self.description = height, description
+        self._shapes: list[str] = []
+
+    def rect(self, x: float, y: float, width: float, height: float, fill: str, stroke: str = "") -> None:
+        if width > 0 and height > 0:
+            outline = f' stroke="{stroke}" stroke-width="2"' if stroke else ""
+            box = f'x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}"'
+            self._shapes.append(f'<rect {box} fill="{fill}"{outline}/>')
+
+    def line(
+        self, points: list[tuple[float, float]], colour: str = INK, width: float = 1, dash: str = ""
+    ) -> None:
+        path = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
+        style = f'stroke="{colour}" stroke-width="{width}" stroke-dasharray="{dash or "none"}"'
+        self._shapes.append(f'<polyline points="{path}" fill="none" {style}/>')
+
+    def text(
+        self,
+        x: float,
+        y: float,
+        text: str,
+        size: int = 15,
+        colour: str = INK,
+        anchor: str = "start",
+        bold: bool = False,
+        mono: bool = False,
+    ) -> None:
+        style = f'font-size="{size}" fill="{colour}" text-anchor="{anchor}"' + ' font-weight="bold"' * bold
+        style += ' font-family="monospace" style="white-space:pre"' * mono
+        self._shapes.append(f'<text x="{x:.1f}" y="{y:.1f}" {style}>{_safe(text)}</text>')
+
+    def legend(self, x: float, y: float, entries: dict[str, str]) -> None:
+        for label, colour in entries.items():
+            self.rect(x, y - 13, 16, 16, colour)
+            self.text(x + 22, y, label)
+            x += 50 + 7.5 * len(label)
+
+    def _repr_svg_(self) -> str:
+        return (
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {self.height:.0f}" '
+            f'width="{WIDTH}" '
+            f'style="max-width:100%" font-family="Arial, Helvetica, sans-serif" role="img" '
+            f'aria-label="{_safe(self.description)}"><rect width="100%" height="100%" fill="white"/>'
+            f"{''.join(self._shapes)}</svg>"
+        )
+
+    def __repr__(self) -> str:
+        return f"[figure] {self.description}"
+
+
+def shade(share: float) -> str:
+    """White at 0 to the palette's blue at 1, in ten steps."""
+    step = round(10 * min(1.0, max(0.0, share))) / 10
+    return "#" + "".join(f"{round(255 + (full - 255) * step):02X}" for full in bytes.fromhex(READ[1:]))
+
+
+def columns(text: str) -> int:
+    """Width in a monospaced font, where a Chinese character takes two places."""
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+
+
+def _safe(text: str) -> str:
+    return escape(_NOT_XML.sub("\ufffd", text))
