@@ -28,7 +28,7 @@ TASKS = (
 )
 _VERBS = ("check", "record", "review", "report", "update", "compare")
 _THINGS = ("order", "invoice", "ticket", "payment", "refund", "account")
-_MOMENTS = ("reply", "answer", "close it", "change it", "send it")
+_MOMENTS = ("send a reply", "send an answer", "close the case", "make a change", "send it on")
 
 
 def rulebook(rules: int) -> str:

@@ -26,6 +26,8 @@ from labkit.serving.usage import Usage
 from labkit.serving.window import render_within
 
 DEFAULT_CACHE_BYTES = 512 * 2**20
+# K/V is stored in pages, so a prompt that branches off copies one page and not the whole prefix.
+PAGE_TOKENS = 64
 
 
 class Engine:
@@ -74,15 +76,19 @@ class Engine:
             with self._lock:
                 token = next(steps)
                 if not reply.tokens:  # keep the prefill now, in case the caller leaves
-                    self.prefixes.store(prompt, scope, payload=cache.kv)
+                    self._keep(prompt, cached, cache, scope)
             yield reply.add(token)
 
         # The last token was picked but never run, so it has no K/V.
         ran = np.concatenate([prompt, np.array(reply.tokens[:-1], dtype=prompt.dtype)])
         with self._lock:
-            self.prefixes.store(ran, scope, payload=cache.kv)
+            self._keep(ran, len(prompt), cache, scope)
             self._idle = cache, ran
         yield from reply.finish(Usage(len(prompt), len(reply.tokens), cached, 0))
+
+    def _keep(self, tokens: np.ndarray, start: int, cache: KVCache, scope: Hashable) -> None:
+        for end in range(start + PAGE_TOKENS, len(tokens) + PAGE_TOKENS, PAGE_TOKENS):
+            self.prefixes.store(tokens[:end], scope, payload=cache.kv)
 
     def restore(self, prompt: np.ndarray, scope: Hashable = (None, None)) -> KVCache:
         """A KV cache that holds as much of `prompt` as the prefix cache has."""
