@@ -1,0 +1,156 @@
+"""What can the agent do? Eight tools, each a description for the model and a function for us."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from labkit.agent import file_tools
+from labkit.agent.check import shell_check
+from labkit.agent.workspace import ToolError, Workspace
+from labkit.prompt.messages import Json
+
+__all__ = ["Tool", "coding_tools", "confirmed", "reading_tools", "run_call", "shell_check", "takes"]
+
+CHECK_WARNING = "The check runs code that the agent wrote, with your permissions. It is not a sandbox."
+_TYPES = {"string": str, "integer": int, "boolean": bool, "array": list, "object": dict}
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: Json  # a JSON Schema
+    run: Callable[..., str]  # called with the arguments as keywords
+    preview: Callable[..., str] | None = None  # what `run` would do, for whoever confirms it
+
+    @property
+    def schema(self) -> Json:
+        function = {"name": self.name, "description": self.description, "parameters": self.parameters}
+        return {"type": "function", "function": function}
+
+
+def takes(*required: str, **optional: str) -> Json:
+    """The schema of some required strings, and of optional arguments with their JSON types."""
+    types = dict.fromkeys(required, "string") | optional
+    properties = {name: {"type": kind} for name, kind in types.items()}
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+def reading_tools(workspace: Workspace) -> list[Tool]:
+    return [
+        Tool("list_dir", "List a folder.", takes(path="string"), partial(file_tools.list_dir, workspace)),
+        Tool(
+            "grep",
+            "Find the lines that match a regular expression, in a file or under a folder.",
+            takes("pattern", path="string"),
+            partial(file_tools.grep, workspace),
+        ),
+        Tool(
+            "read_file",
+            "Read a file, whole or a range of its lines.",
+            takes("path", start_line="integer", end_line="integer"),
+            partial(file_tools.read_file, workspace),
+        ),
+        Tool("answer", "Give the user your final answer.", takes("text"), lambda text: text),
+    ]
+
+
+def coding_tools(workspace: Workspace, check: Callable[[], str] | None = None) -> list[Tool]:
+    def changing(
+        name: str, description: str, parameters: Json, change: Callable[..., str], after: Callable[..., str]
+    ) -> Tool:
+        def run(**arguments: str) -> str:
+            return change(workspace, **arguments) + (f"\n{check()}" if check else "")
+
+        def preview(path: str, **arguments: str) -> str:
+            diff = file_tools.diff(workspace, path, after(workspace, path, **arguments))
+            return f"{path}\n{diff}" + (f"\nThe check follows. {CHECK_WARNING}" if check else "")
+
+        return Tool(name, description, parameters, run, preview)
+
+    return [
+        *reading_tools(workspace),
+        changing(
+            "write_file",
+            "Create a file, or replace all of it.",
+            takes("path", "content"),
+            file_tools.write_file,
+            file_tools.written,
+        ),
+        changing(
+            "edit_file",
+            "Replace `old`, which must occur exactly once in the file, with `new`.",
+            takes("path", "old", "new"),
+            file_tools.edit_file,
+            file_tools.edited,
+        ),
+        changing("delete_file", "Delete a file.", takes("path"), file_tools.delete_file, lambda *_: ""),
+        Tool(
+            "run_check",
+            "Run the project's check. It also runs by itself after every change.",
+            takes(),
+            check or (lambda: "No check is set."),
+            (lambda: f"\n{CHECK_WARNING}") if check else None,
+        ),
+    ]
+
+
+def run_call(tools: Sequence[Tool], call: Json) -> str:
+    """The result of one of a reply's `tool_calls`. A mistake is a result too, for the model to repair."""
+    try:
+        function = call.get("function")
+        name = function.get("name") if isinstance(function, dict) else None
+        tool = next((tool for tool in tools if tool.name == name), None)
+        if tool is None:
+            raise ToolError(f"There is no such tool. Choose from {', '.join(t.name for t in tools)}.")
+        return tool.run(**_arguments(tool, call["function"].get("arguments")))
+    except ToolError as error:
+        return f"Error: {error}"
+    except OSError as error:
+        return f"Error: {error.strerror}."  # without the file's absolute path
+    except UnicodeError:
+        return "Error: The arguments are not valid Unicode."
+
+
+def _arguments(tool: Tool, written: Any) -> Json:
+    try:
+        arguments = json.loads(written or "{}")
+    except (ValueError, TypeError, RecursionError):
+        arguments = None
+    if not isinstance(arguments, dict):
+        raise ToolError("The arguments must be one JSON object.")
+    arguments = {name: value for name, value in arguments.items() if value is not None}
+    known, required = tool.parameters.get("properties", {}), tool.parameters.get("required", [])
+    if missing := [name for name in required if name not in arguments]:
+        raise ToolError(f"{tool.name} needs {', '.join(missing)}.")
+    for name, value in arguments.items():
+        if name not in known:
+            raise ToolError(f"{tool.name} takes {'only ' + ', '.join(known) if known else 'no arguments'}.")
+        kind = known[name].get("type")
+        if kind in _TYPES and type(value) is not _TYPES[kind]:
+            raise ToolError(f"{name} must be of type {kind}.")
+    return arguments
+
+
+def confirmed(tools: Sequence[Tool], ask: Callable[[str], bool]) -> list[Tool]:
+    """The same tools, each running only if `ask` agrees to its description. An answer needs no consent."""
+
+    def guard(tool: Tool) -> Tool:
+        def run(**arguments: Any) -> str:
+            def describe() -> str:
+                return (
+                    tool.preview(**arguments) if tool.preview else json.dumps(arguments, ensure_ascii=False)
+                )
+
+            shown = describe()
+            if not ask(f"{tool.name} {shown}"):
+                raise ToolError("The user declined this call.")
+            if describe() != shown:
+                raise ToolError("The file changed while the user was deciding. Read it again.")
+            return tool.run(**arguments)
+
+        return replace(tool, run=run)
+
+    return [tool if tool.name == "answer" else guard(tool) for tool in tools]
