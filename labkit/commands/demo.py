@@ -2,7 +2,7 @@ import json
 
 import click
 
-RULES = 116  # about 2,000 tokens
+RULES = 112  # about 2,000 tokens
 TASKS = 3  # the fewest whose median leaves out the one cold request
 
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter
 
 from labkit.prompt.messages import ChatRequest, Function, Json, Message, NamedChoice, Tool
 
@@ -53,20 +53,23 @@ class _Call(BaseModel):
     arguments: Json = {}
 
 
-_CALLS: TypeAdapter[list[_Call] | _Call] = TypeAdapter(list[_Call] | _Call)
+_GROUPS = TypeAdapter(list[list[_Call] | _Call])
+# Between two tags, unless inside a JSON string: a call may well write a file that mentions the tags.
+_STRING_OR_JOIN = re.compile(rf'("(?:[^"\\]|\\.)*+"?)|{CALL_CLOSE}\s*{CALL_OPEN}')
 
 
 def parse_calls(text: str) -> list[Function]:
     """The calls in `text`, which starts at CALL_OPEN. Empty unless all of it is well-formed calls."""
-    functions: list[Function] = []
-    between = re.compile(rf"{CALL_CLOSE}\s*(?={CALL_OPEN})")
-    for chunk in between.split(text.strip().removesuffix(CALL_CLOSE)):
-        try:
-            parsed = _CALLS.validate_json(chunk.removeprefix(CALL_OPEN).encode(errors="replace"))
-        except ValidationError:
-            return []
-        for call in parsed if isinstance(parsed, list) else [parsed]:
-            functions.append(
-                Function(name=call.name, arguments=json.dumps(call.arguments, ensure_ascii=False))
+    inside = text.strip().removeprefix(CALL_OPEN).removesuffix(CALL_CLOSE)
+    listed = _STRING_OR_JOIN.sub(lambda found: found[1] or ",", inside)
+    try:
+        groups = _GROUPS.validate_json(f"[{listed}]".encode())
+        return [
+            Function(
+                name=call.name, arguments=json.dumps(call.arguments, ensure_ascii=False, allow_nan=False)
             )
-    return functions
+            for group in groups
+            for call in (group if isinstance(group, list) else [group])
+        ]
+    except ValueError:
+        return []
