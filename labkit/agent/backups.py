@@ -13,16 +13,16 @@ class Backups:
         self.root, self._saved, self._created = root, state / "backups", state / "created"
         self._count = max((number for number, _, _ in self._changes()), default=0)
 
-    def change(self, file: Path, content: bytes | None) -> None:
-        """Gives `file` this content, or deletes it."""
+    def change(self, file: Path, content: bytes | None, like: Path | None = None) -> None:
+        """Gives `file` this content, or deletes it. It keeps its permissions, or takes those of `like`."""
         self._count += 1
         existed = file.exists()
         copy = (self._saved if existed else self._created) / str(self._count) / file.relative_to(self.root)
-        _replace(copy, file.read_bytes() if existed else b"", like=file)
+        replace_file(copy, file.read_bytes() if existed else b"", file)
         if content is None:
             file.unlink()
         else:
-            _replace(file, content, like=file)
+            replace_file(file, content, like or file)
 
     def originals(self) -> dict[str, Path | None]:
         """For each path that was changed, its earliest copy, or None if it began by not existing."""
@@ -40,7 +40,7 @@ class Backups:
         ]
 
 
-def _replace(file: Path, content: bytes, like: Path) -> None:
+def replace_file(file: Path, content: bytes, like: Path) -> None:
     """An interruption leaves the old content or the new, never half. Permissions are those of `like`."""
     file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_name(f".labkit-{secrets.token_hex(8)}")

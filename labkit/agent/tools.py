@@ -110,17 +110,16 @@ def run_call(tools: Sequence[Tool], call: Json) -> str:
         return f"Error: {error}"
     except OSError as error:
         return f"Error: {error.strerror}."  # without the file's absolute path
-    except UnicodeError:
-        return "Error: The arguments are not valid Unicode."
 
 
 def _arguments(tool: Tool, written: Any) -> Json:
     try:
         arguments = json.loads(written or "{}")
+        json.dumps(arguments, ensure_ascii=False).encode()  # half a surrogate pair could not be sent back
     except (ValueError, TypeError, RecursionError):
         arguments = None
     if not isinstance(arguments, dict):
-        raise ToolError("The arguments must be one JSON object.")
+        raise ToolError("The arguments must be one valid JSON object.")
     arguments = {name: value for name, value in arguments.items() if value is not None}
     known, required = tool.parameters.get("properties", {}), tool.parameters.get("required", [])
     if missing := [name for name in required if name not in arguments]:

@@ -6,6 +6,7 @@ import re
 import stat
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from labkit.agent.backups import Backups
@@ -16,7 +17,7 @@ MAX_WALKED_ENTRIES = 20_000
 
 # A secret is known by its name alone. Version control is here too, since writing a hook runs code.
 PRIVATE_NAMES = (
-    *(".git", ".hg", ".svn", ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker"),
+    *(".git", ".hg", ".svn", ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".labkit"),
     *(".env", ".env[._-]*", "*.env", ".envrc", ".dev.vars", "*.tfvars", "*.tfstate", "*.tfstate.*"),
     *(".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".htpasswd", ".git-credentials", ".*_history"),
     *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks"),
@@ -26,6 +27,7 @@ PRIVATE_NAMES = (
 _PRIVATE = re.compile("|".join(map(fnmatch.translate, PRIVATE_NAMES)))
 # On Windows these name something else: a drive or a stream, the name without its last dot, a device.
 _WINDOWS_ALIAS = re.compile(r".*:.*|.*[. ]|(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+_NOT_TEXT = re.compile(r"[\x00-\x1f\ud800-\udfff]")
 _GENERATED = {"__pycache__", "node_modules", ".venv", "venv", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 
 
@@ -47,7 +49,7 @@ class Workspace:
         self.root, self.state = Path(root).resolve(), Path(state).resolve()
         if not self.root.is_dir():
             raise LabkitError(f"The workspace {root} is not a folder.")
-        if any(map(is_private, self.root.parts[-1:])):
+        if is_private(self.root.name):
             raise LabkitError(f"{root} is a private folder, so it cannot be a workspace.")
         self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.backups = Backups(self.root, self.state)
@@ -56,14 +58,18 @@ class Workspace:
         """Where `path` really is, once `..` and links are followed, if the agent may go there."""
         spelled = path.replace("\\", "/")
         parts = [part for part in spelled.split("/") if part not in ("", ".")]
-        if len(path) > 1000 or re.search(r"[\x00-\x1f\ud800-\udfff]", path):
+        if len(path) > 1000 or _NOT_TEXT.search(path):
             raise ToolError("That is not a usable path.")
         if spelled.startswith("/") or any(_WINDOWS_ALIAS.fullmatch(part) for part in parts if part != ".."):
             raise ToolError(f"{path} is not a plain path relative to the workspace, such as src/app.py.")
         real = Path(os.path.realpath(self.root.joinpath(*parts)))
         if not real.is_relative_to(self.root):
             raise ToolError(f"{path} is outside the workspace.")
-        if any(map(is_private, (*parts, *real.parts[len(self.root.parts) :]))) or self._is_state(real):
+        inside = real.parts[len(self.root.parts) :]
+        # At a loop of links `realpath` gives up, and leaves the links after it unfollowed.
+        if any(os.path.islink(os.path.join(self.root, *inside[: end + 1])) for end in range(len(inside))):
+            raise ToolError(f"{path} passes through a loop of links.")
+        if any(map(is_private, (*parts, *inside))) or self._is_state(real):
             raise ToolError(f"{path} is private: the agent may not read or change it.")
         return real
 
@@ -80,7 +86,8 @@ class Workspace:
             return sorted(
                 prefix + entry.name + ("/" if entry.is_dir(follow_symlinks=False) else "")
                 for entry in found
-                if not (is_private(entry.name) or entry.name in _GENERATED or entry.path == str(self.state))
+                if not (is_private(entry.name) or entry.path == str(self.state))
+                if not (entry.name in _GENERATED or _NOT_TEXT.search(entry.name))
             )
 
     def files(self, path: str = ".") -> Iterator[str]:
@@ -127,6 +134,19 @@ class Workspace:
         if (self.root / path.replace("\\", "/")).is_symlink():
             raise ToolError(f"{path} is a link to {self.name(file)}, and links are left alone.")
         self.backups.change(file, None)
+
+    def restore(self, originals: dict[str, Path | None]) -> None:
+        """Undoes another run, from its `backups.originals()`. This is backed up too, so it loses nothing."""
+        files = {self.locate(path): copy for path, copy in originals.items()}
+        # New files go first, since their folder may stand where a deleted file was.
+        for file in [file for file, copy in files.items() if copy is None and file.is_file()]:
+            self.backups.change(file, None)
+            with suppress(OSError):  # the folder holds other files
+                for folder in file.relative_to(self.root).parents[:-1]:
+                    (self.root / folder).rmdir()
+        for file, copy in files.items():
+            if copy:
+                self.backups.change(file, copy.read_bytes(), like=copy)
 
     def _regular_file(self, path: str) -> Path:
         file = self.locate(path)
