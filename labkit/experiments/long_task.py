@@ -1,0 +1,158 @@
+"""What does each way of managing context cost, and what does it forget? One long task, run under each."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import fmean
+
+from labkit.agent import forgetting, layers, remedies
+from labkit.agent.compaction import CannotCompact, Compaction, summary
+from labkit.agent.history import text_of
+from labkit.agent.loop import Agent, Policy, StepLimit
+from labkit.agent.notes import Notes
+from labkit.agent.reread import pointers_and_notes
+from labkit.agent.sample import copy_project, sample_check
+from labkit.agent.stand_in import LABEL, stand_in
+from labkit.agent.tasks import SYSTEM_PROMPT, Judgement, Task, judge, make_task
+from labkit.agent.tools import Tool, coding_tools
+from labkit.agent.workspace import Workspace
+from labkit.prompt.clock import VirtualClock
+from labkit.prompt.messages import Json
+from labkit.serving.client import ContextOverflow, connect
+from labkit.serving.reply import Reply
+from labkit.serving.rules import Rules, profile
+
+WINDOW = 24_000
+MARKER = {"type": "ephemeral"}
+
+
+@dataclass
+class Run:
+    """An agent at work on a copy of the sample project, and all that is measured about it."""
+
+    task: Task
+    workspace: Workspace
+    notes: Notes
+    agent: Agent
+    window: int
+    replies: list[Reply] = field(default_factory=list)  # summary calls and sub-agents included
+    sizes: list[int] = field(default_factory=list)  # the tokens in each of those requests
+    rules_in_view: list[int] = field(default_factory=list)  # word for word, at the end of each turn
+    rounds: list[tuple[int, int, int]] = field(default_factory=list)  # rules given, rules kept, reasons kept
+    error: Exception | None = None
+    judgement: Judgement = Judgement(False, ())
+
+    @property
+    def label(self) -> str:
+        return f"{self.agent.server.label}; {LABEL}"
+
+    @property
+    def cost(self) -> float:
+        return sum(self.agent.server.cost(reply) or 0 for reply in self.replies)
+
+    def calls(self, *tools: str) -> int:
+        made = (call for reply in self.replies for call in reply.message.get("tool_calls", []))
+        return sum(call["function"]["name"] in tools for call in made)
+
+    def use(self, policy: Policy | None = None, *tools: Tool) -> None:
+        self.agent.policies = [*self.agent.policies, *([policy] if policy else [])]
+        self.agent.tools = [*self.agent.tools, *tools]
+
+    def play(self, turns: int | None = None) -> "Run":
+        """Carries the task on, up to turn number `turns` or to its end. An error ends the run."""
+        try:
+            for text in self.task.turns[len(self.rules_in_view) : turns]:
+                compactions = self.compactions
+                self.agent.run(text)
+                given = [rule for rule in self.task.rules if rule.turn <= len(self.rules_in_view)]
+                context = "\n".join(map(text_of, self.agent.messages))
+                self.rules_in_view.append(sum(rule.words in context for rule in given))
+                facts = (len(given), self.rules_in_view[-1], sum(rule.why in context for rule in given))
+                self.rounds += [facts] * (self.compactions - compactions)
+        except (ContextOverflow, CannotCompact, StepLimit) as error:
+            self.error = error
+        self.judgement = judge(self.task, self.workspace.root)
+        return self
+
+    @property
+    def compactions(self) -> int:
+        return sum(len(policy.rounds) for policy in self.agent.policies if isinstance(policy, Compaction))
+
+
+Strategy = Callable[[Run], None]  # fits a run's agent with policies and tools
+
+
+def start(
+    folder: Path, seed: int = 0, turns: int = 24, window: int = WINDOW, rules: str | Rules = "anthropic"
+) -> Run:
+    """The stand-in with the eight tools and no policy, behind a simulator with an empty cache."""
+    workspace = Workspace(copy_project(Path(folder) / "project", seed), Path(folder) / "state")
+    clock = VirtualClock()
+    server = connect(profile(rules), responder=stand_in, window=window, clock=clock)
+    # One marker keeps the constant layer through a compaction, and the automatic one follows the history.
+    system = {"role": "system", "content": [{"type": "text", "text": SYSTEM_PROMPT, "cache_control": MARKER}]}
+    tools = coding_tools(workspace, sample_check(workspace.root))
+    agent = Agent(server, tools, [system], options={"cache_control": MARKER})
+    run = Run(make_task(seed, turns), workspace, Notes(workspace.state, clock.now), agent, window)
+
+    def record(reply: Reply) -> None:
+        assert reply.usage
+        run.replies.append(reply)
+        run.sizes.append(reply.usage.prompt_tokens)
+
+    agent.on_reply = record
+    return run
+
+
+def measure(
+    strategy: Strategy, seed: int = 0, turns: int = 24, window: int = WINDOW, rules: str | Rules = "anthropic"
+) -> Run:
+    """A whole run, in a folder that is gone afterwards."""
+    with tempfile.TemporaryDirectory() as folder:
+        run = start(Path(folder), seed, turns, window, rules)
+        strategy(run)
+        return run.play()
+
+
+def _search_first(run: Run) -> None:
+    run.agent.tools = remedies.search_first(run.agent.tools)
+
+
+def _delegate(run: Run) -> None:
+    run.use(None, remedies.sub_agent(replace(run.agent, messages=list(run.agent.messages))))
+
+
+REMEDIES: dict[str, Strategy] = {
+    "cut to hits": lambda run: run.use(remedies.cut_to_hits()),
+    "search first": _search_first,
+    "scratchpad": lambda run: run.use(remedies.scratchpad(run.notes), run.notes.tool),
+    "sub-agent": _delegate,
+}
+STRATEGIES: dict[str, Strategy] = {
+    "keep everything": lambda run: None,
+    "sliding window": lambda run: run.use(forgetting.sliding_window(run.window)),
+    "mask every step": lambda run: run.use(forgetting.mask_old_results(keep=10)),
+    "mask in batches": lambda run: run.use(forgetting.mask_old_results(keep=10, batch=20)),
+    "free summary": lambda run: run.use(Compaction(run.window, summary())),
+    "summary + anchors": lambda run: run.use(layers.anchored_summary(run.window)),
+    "pointers + notes": lambda run: run.use(
+        pointers_and_notes(run.workspace, run.window, run.notes), run.notes.tool
+    ),
+    "three layers": lambda run: run.use(
+        layers.three_layers(run.workspace, run.window, run.notes), run.notes.tool
+    ),
+}
+
+
+def scores(name: str, runs: Sequence[Run]) -> Json:
+    """One row of a table. Cents and reads are means; the rest are counts over all the runs."""
+    return {
+        "strategy": name,
+        "cents": 100 * fmean(run.cost for run in runs),
+        "peak tokens": max(max(run.sizes, default=0) for run in runs),
+        "reads": round(fmean(run.calls("read_file") for run in runs)),
+        "overflows": sum(isinstance(run.error, ContextOverflow) for run in runs),
+        "passed": f"{sum(run.judgement.passed for run in runs)}/{len(runs)}",
+        "rules broken": f"{sum(len(run.judgement.broken) for run in runs)}/{sum(len(r.task.rules) for r in runs)}",
+    }
