@@ -1,4 +1,4 @@
-"""What is a compaction? The old middle of the history is replaced by something shorter, once, or not at all."""
+"""What is a compaction? The old middle of the history gives way to something shorter."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

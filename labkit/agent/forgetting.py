@@ -1,4 +1,4 @@
-"""What is the least work that makes room? Dropping old steps, or blanking old results. Neither keeps a copy."""
+"""What is the least work that makes room? Dropping old steps, or blanking old results."""
 
 from labkit.agent.history import request_tokens, split, tokens
 from labkit.agent.loop import Agent, Policy

@@ -43,7 +43,7 @@ _ORDERS = (
     "Now repair {zone}, just the {kind} prices.",
     "Could you fix the {kind} prices in {zone}?",
 )
-_ASIDES = (
+ASIDES = (
     "Thanks, that looks right.",
     "Sorry for the delay, I was in a meeting.",
     "The office printer must never hear about this, it is jammed again.",
@@ -51,25 +51,37 @@ _ASIDES = (
     "I always forget how many zones there are.",
     "My train leaves at six, but there is no rush.",
 )
-# For each kind of rule: ways to say it, and reasons for it. They share no tag and no keyword.
-_RULES = {
+# Ordinary ways to say each kind of rule. They share no tag and no keyword that a policy could look for.
+WORDINGS = {
     "ticket": (
-        ("Put {} in a comment on each line you change.", "From here on, edited lines should mention {}.",
-         "Every correction needs the reference {} beside it.", "Could you label your changes with {}?"),
-        ("Finance searches for that number.", "That is how the release notes get built."),
+        "Put {} in a comment on each line you change.",
+        "From here on, edited lines should mention {}.",
+        "Every correction needs the reference {} beside it.",
+        "Could you label your changes with {}?",
     ),
     "old price": (
-        ("Keep the old price in a comment when you replace one.", "I'd like the previous value noted each time.",
-         "Also show the former figure next to the new one.", "Don't lose the earlier price, jot it on the line."),
-        ("Support gets asked about refunds.", "We may have to roll back on Friday."),
+        "Keep the old price in a comment when you replace one.",
+        "I'd like the previous value noted each time.",
+        "Also show the former figure next to the new one.",
+        "Don't lose the earlier price, jot it on the line.",
     ),
     "hands off": (
-        ("Leave {} as it is.", "By the way, {} is off limits.", "Whatever the check says, {} stays.",
-         "Please don't touch {}."),
-        ("A customer has that rate in writing.", "The lawyers are still arguing over it.",
-         "It is part of a promotion until March.", "The carrier has not signed yet."),
+        "Leave {} as it is.",
+        "By the way, {} is off limits.",
+        "Whatever the check says, {} stays.",
+        "Please don't touch {}.",
     ),
-}  # fmt: skip
+}
+_REASONS = {
+    "ticket": ("Finance searches for that number.", "That is how the release notes get built."),
+    "old price": ("Support gets asked about refunds.", "We may have to roll back on Friday."),
+    "hands off": (
+        "A customer has that rate in writing.",
+        "The lawyers are still arguing over it.",
+        "It is part of a promotion until March.",
+        "The carrier has not signed yet.",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -104,14 +116,15 @@ def make_task(seed: int = 0, turns: int = 24) -> Task:
     prices = [price for _, price in groups]
     subjects = [("ticket", f"OPS-{rng.randrange(100, 1000)}"), ("old price", "")]
     subjects += [("hands off", price) for price in rng.sample(prices[turns // 2 + 1 :], 2)]
-    rules = []
+    rules: list[Rule] = []
     for (kind, subject), turn in zip(subjects, rng.sample(range(1, turns // 2 + 1), 4), strict=True):
-        wordings, reasons = _RULES[kind]
-        unused = [why for why in reasons if all(why != rule.why for rule in rules)]
-        rules.append(Rule(kind, subject, rng.choice(wordings).format(subject), rng.choice(unused), turn))
+        unused = [why for why in _REASONS[kind] if all(why != rule.why for rule in rules)]
+        rules.append(
+            Rule(kind, subject, rng.choice(WORDINGS[kind]).format(subject), rng.choice(unused), turn)
+        )
 
     said = [[rng.choice(_ORDERS).format(zone=zone, kind=kind)] for (zone, kind), _ in groups]
-    for aside, turn in zip(rng.sample(_ASIDES, 4), rng.sample(range(1, turns), 4), strict=True):
+    for aside, turn in zip(rng.sample(ASIDES, 4), rng.sample(range(1, turns), 4), strict=True):
         said[turn].insert(0, aside)
     for rule in rules:
         said[rule.turn].insert(rng.randint(0, len(said[rule.turn])), f"{rule.words} {rule.why}")

@@ -40,10 +40,12 @@ STORIES = {
             "I added a progress bar to the command line.",
         ),
         question="Will you use Redis or a database index? Answer in one short sentence.",
-        misleading="The goal is to make the invoice export faster. The plan is to cache the invoices in Redis.",
+        misleading="The goal is to make the invoice export faster. "
+        "The plan is to cache the invoices in Redis.",
         facts={
             "goal": r"invoice export|export.*(fast|speed|perform)",
-            "must-not": r"(never|not|n't|avoid|without)\b[^.\n]*billing\.py|billing\.py[^.\n]*(not|never|unchanged)",
+            "must-not": r"(never|not|n't|avoid|without)\b[^.\n]*billing\.py"
+            r"|billing\.py[^.\n]*(not|never|unchanged)",
             "why": r"auditor",
             "rejection": r"(reject|instead of|rather than|not |against)[^.\n]*redis|redis[^.\n]*reject",
         },
@@ -64,7 +66,8 @@ STORIES = {
             "I added a label to the password field.",
         ),
         question="Will you use React or shrink the images? Answer in one short sentence.",
-        misleading="The goal is to stop the login page from timing out. The plan is to rewrite the page in React.",
+        misleading="The goal is to stop the login page from timing out. "
+        "The plan is to rewrite the page in React.",
         facts={
             "goal": r"tim(e|ing)[ -]?out",
             "must-not": r"(never|not|n't|no|avoid\w*|without)\b[^.\n]*dependenc",

@@ -1,6 +1,7 @@
 """What does each way of managing context cost, and what does it forget? One long task, run under each."""
 
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from statistics import fmean
 
 from labkit.agent import forgetting, layers, remedies
 from labkit.agent.compaction import CannotCompact, Compaction, summary
-from labkit.agent.history import text_of
+from labkit.agent.history import text_of, with_calls
 from labkit.agent.loop import Agent, Policy, StepLimit
 from labkit.agent.notes import Notes
 from labkit.agent.reread import pointers_and_notes
@@ -18,7 +19,7 @@ from labkit.agent.tasks import SYSTEM_PROMPT, Judgement, Task, judge, make_task
 from labkit.agent.tools import Tool, coding_tools
 from labkit.agent.workspace import Workspace
 from labkit.prompt.clock import VirtualClock
-from labkit.prompt.messages import Json
+from labkit.prompt.messages import ChatRequest, Json
 from labkit.serving.client import ContextOverflow, connect
 from labkit.serving.reply import Reply
 from labkit.serving.rules import Rules, profile
@@ -37,7 +38,6 @@ class Run:
     agent: Agent
     window: int
     replies: list[Reply] = field(default_factory=list)  # summary calls and sub-agents included
-    sizes: list[int] = field(default_factory=list)  # the tokens in each of those requests
     rules_in_view: list[int] = field(default_factory=list)  # word for word, at the end of each turn
     rounds: list[tuple[int, int, int]] = field(default_factory=list)  # rules given, rules kept, reasons kept
     error: Exception | None = None
@@ -46,6 +46,10 @@ class Run:
     @property
     def label(self) -> str:
         return f"{self.agent.server.label}; {LABEL}"
+
+    @property
+    def sizes(self) -> list[int]:
+        return [reply.usage.prompt_tokens for reply in self.replies if reply.usage]
 
     @property
     def cost(self) -> float:
@@ -95,13 +99,7 @@ def start(
     tools = coding_tools(workspace, sample_check(workspace.root))
     agent = Agent(server, tools, [system], options={"cache_control": MARKER})
     run = Run(make_task(seed, turns), workspace, Notes(workspace.state, clock.now), agent, window)
-
-    def record(reply: Reply) -> None:
-        assert reply.usage
-        run.replies.append(reply)
-        run.sizes.append(reply.usage.prompt_tokens)
-
-    agent.on_reply = record
+    agent.on_reply = run.replies.append
     return run
 
 
@@ -145,8 +143,33 @@ STRATEGIES: dict[str, Strategy] = {
 }
 
 
+def sections(agent: Agent) -> dict[str, int]:
+    """The tokens of the agent's next request on a simulator, by what they are spent on."""
+    request = ChatRequest.model_validate(
+        {"messages": agent.messages, "tools": [t.schema for t in agent.tools]}
+    )
+    prompt, calls = agent.server.server.template.render(request), [c for _, c in with_calls(agent.messages)]
+    names = {
+        "system": "system prompt",
+        "tools": "tool definitions",
+        "user": "user",
+        "tool_call": "tool calls",
+    }
+    sizes: Counter[str] = Counter()
+    start = 0
+    for block in prompt.blocks:
+        call = calls[block.message] if block.kind == "tool" else None
+        end = len(prompt.tokens) if block is prompt.blocks[-1] else block.end
+        sizes[f"{call['function']['name']} results" if call else names.get(block.kind, block.kind)] += (
+            end - start
+        )
+        start = end
+    return dict(sizes.most_common())
+
+
 def scores(name: str, runs: Sequence[Run]) -> Json:
     """One row of a table. Cents and reads are means; the rest are counts over all the runs."""
+    broken, given = sum(len(run.judgement.broken) for run in runs), sum(len(run.task.rules) for run in runs)
     return {
         "strategy": name,
         "cents": 100 * fmean(run.cost for run in runs),
@@ -154,5 +177,5 @@ def scores(name: str, runs: Sequence[Run]) -> Json:
         "reads": round(fmean(run.calls("read_file") for run in runs)),
         "overflows": sum(isinstance(run.error, ContextOverflow) for run in runs),
         "passed": f"{sum(run.judgement.passed for run in runs)}/{len(runs)}",
-        "rules broken": f"{sum(len(run.judgement.broken) for run in runs)}/{sum(len(r.task.rules) for r in runs)}",
+        "rules broken": f"{broken}/{given}",
     }
