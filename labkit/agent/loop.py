@@ -1,5 +1,6 @@
 """What is an agent? A loop: send the history, run the tools asked for, append their results, repeat."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,7 +25,7 @@ class Agent:
     tools: Sequence[Tool]
     messages: list[Json] = field(default_factory=list)
     policies: Sequence[Policy] = ()
-    max_steps: int = 50
+    max_steps: int = 100
     options: Json = field(default_factory=dict)  # Chat Completions fields, sent with every request
     on_reply: Callable[[Reply], None] = lambda reply: None
 
@@ -43,7 +44,7 @@ class Agent:
                 return reply.text
             for call, result in zip(calls, results, strict=True):
                 result["content"] = run_call(self.tools, call)
-            if calls[-1]["function"]["name"] == "answer" and not results[-1]["content"].startswith("Error:"):
+            if _is_answer(calls[-1], results[-1]["content"]):
                 return results[-1]["content"]
         raise StepLimit(f"Stopped after {self.max_steps} steps without an answer.")
 
@@ -53,3 +54,14 @@ class Agent:
         reply = self.server.ask(messages, **({"tools": schemas} if schemas else {}) | self.options | options)
         self.on_reply(reply)
         return reply
+
+
+def _is_answer(call: Json, result: str) -> bool:
+    """`answer` returns its text. Anything else is a complaint about the call, which the model should see."""
+    try:
+        return (
+            call["function"]["name"] == "answer"
+            and json.loads(call["function"]["arguments"])["text"] == result
+        )
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return False

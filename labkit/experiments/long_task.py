@@ -1,6 +1,8 @@
 """What does each way of managing context cost, and what does it forget? One long task, run under each."""
 
+import shutil
 import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -88,10 +90,17 @@ Strategy = Callable[[Run], None]  # fits a run's agent with policies and tools
 
 
 def start(
-    folder: Path, seed: int = 0, turns: int = 24, window: int = WINDOW, rules: str | Rules = "anthropic"
+    folder: Path | None = None,
+    seed: int = 0,
+    turns: int = 24,
+    window: int = WINDOW,
+    rules: str | Rules = "anthropic",
 ) -> Run:
     """The stand-in with the eight tools and no policy, behind a simulator with an empty cache."""
-    workspace = Workspace(copy_project(Path(folder) / "project", seed), Path(folder) / "state")
+    place = Path(folder or tempfile.mkdtemp(prefix="labkit-"))
+    workspace = Workspace(copy_project(place / "project", seed), place / "state")
+    if folder is None:  # a temporary copy, which goes when nothing uses it any more
+        weakref.finalize(workspace, shutil.rmtree, place, ignore_errors=True)
     clock = VirtualClock()
     server = connect(profile(rules), responder=stand_in, window=window, clock=clock)
     # One marker keeps the constant layer through a compaction, and the automatic one follows the history.

@@ -1,0 +1,236 @@
+"""The policies' promises, on conversations far less tidy than the stand-in's."""
+
+import copy
+import json
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from labkit.agent import forgetting, layers, remedies, triggers
+from labkit.agent.compaction import FREE_PROMPT, STRUCTURED_PROMPT, CannotCompact, Compaction, summary
+from labkit.agent.history import from_user, request_tokens, split, text_of
+from labkit.agent.loop import Agent
+from labkit.agent.notes import Notes
+from labkit.agent.reread import CHANGED, classify, pointers_and_notes
+from labkit.agent.tools import coding_tools, run_call
+from labkit.agent.workspace import Workspace
+from labkit.prompt.messages import Message
+from labkit.serving.client import connect
+
+WINDOW = 3000
+SYSTEM = {"role": "system", "content": "You are an agent."}
+EAGER = [triggers.subtask_finished, triggers.nothing_new]
+POLICIES = {
+    "sliding": lambda workspace: forgetting.sliding_window(WINDOW),
+    "masking": lambda workspace: forgetting.mask_old_results(2, 3),
+    "cutting": lambda workspace: remedies.cut_to_hits(),
+    "scratchpad": lambda workspace: remedies.scratchpad(Notes(workspace.state)),
+    "free": lambda workspace: Compaction(WINDOW, summary(), EAGER),
+    "anchored": lambda workspace: layers.anchored_summary(WINDOW, EAGER),
+    "pointers": lambda workspace: pointers_and_notes(workspace, WINDOW),
+    "layers": lambda workspace: layers.three_layers(workspace, WINDOW, triggers=EAGER),
+}
+COMPACTIONS = ["free", "anchored", "pointers", "layers"]
+
+texts = st.text("ab 中\n\r#", min_size=1, max_size=30)
+paths = st.sampled_from(["a.txt", "b.txt", "missing.txt"])
+calls = st.one_of(
+    st.tuples(st.just("read_file"), st.fixed_dictionaries({"path": paths})),
+    st.tuples(st.just("read_file"), st.just({"path": "a.txt"})),
+    st.tuples(st.just("grep"), st.just({"pattern": "7"})),
+    st.tuples(st.just("write_file"), st.fixed_dictionaries({"path": st.just("b.txt"), "content": texts})),
+    st.tuples(st.sampled_from(["run_check", "no_such_tool"]), st.just({})),
+)
+steps = st.lists(st.lists(calls, min_size=1, max_size=3), max_size=4)
+conversations = st.lists(st.tuples(texts, steps), min_size=3, max_size=6)
+
+
+@contextmanager
+def new_workspace():
+    with tempfile.TemporaryDirectory() as folder:
+        (root := Path(folder) / "root").mkdir()
+        for name in ("a.txt", "b.txt"):
+            (root / name).write_text("".join(f"{name} {n}\n" for n in range(70)), encoding="utf-8")
+        yield Workspace(root, Path(folder) / "state")
+
+
+@pytest.fixture
+def workspace():
+    with new_workspace() as made:
+        yield made
+
+
+def play(workspace, conversation, *policies):
+    """The simulator refuses a request with an orphan in it, as hosted providers do."""
+    waiting = []
+
+    def responder(request):
+        if request.messages[-1].text in (FREE_PROMPT, STRUCTURED_PROMPT) or not waiting:
+            return Message(role="assistant", content=f"I concluded {len(request.messages)}.")
+        made = [{"id": "", "function": {"name": n, "arguments": json.dumps(a)}} for n, a in waiting.pop(0)]
+        return Message(role="assistant", tool_calls=made)
+
+    tools = coding_tools(workspace, lambda: "Check passed.")
+    agent = Agent(connect("sim:sglang", responder=responder), tools, [dict(SYSTEM)], policies)
+    for text, turn in conversation:
+        waiting[:] = turn
+        try:
+            agent.run(text)
+        except CannotCompact:
+            continue  # a user may carry on after this too
+    return agent
+
+
+@pytest.mark.parametrize("name", POLICIES)
+@settings(max_examples=15)
+@given(conversations)
+def test_no_policy_orphans_a_result_or_touches_the_head_or_loses_the_newest_request(name, conversation):
+    with new_workspace() as workspace:
+        messages = play(workspace, conversation, POLICIES[name](workspace)).messages
+    called = [call["id"] for message in messages for call in message.get("tool_calls", [])]
+    assert called == [message["tool_call_id"] for message in messages if message["role"] == "tool"]
+    assert messages[:2] == [SYSTEM, {"role": "user", "content": conversation[0][0]}]
+    assert list(filter(from_user, messages))[-1]["content"] == conversation[-1][0]
+
+
+@settings(max_examples=40)
+@given(conversations)
+def test_three_layers_only_append_between_compactions_and_lose_nothing(conversation):
+    with new_workspace() as workspace:
+        policy, sent = POLICIES["layers"](workspace), []
+
+        def watched(agent):
+            before, rounds = copy.deepcopy(agent.messages), len(policy.rounds)
+            assert before[: len(sent)] == sent
+            items = classify(before, workspace)
+            policy(agent)
+            sent[:] = copy.deepcopy(agent.messages)
+            assert sent[:2] == before[:2]
+            if len(policy.rounds) == rounds:
+                assert sent == before
+                return
+            notes = Notes(workspace.state).text()
+            for item in items:
+                if item.message in sent or item.source == "context":
+                    continue
+                if item.rereadable:
+                    assert item.text in [pointer.follow(workspace) for pointer in policy.rewrite.pointers]
+                else:
+                    arguments = [call["function"]["arguments"] for call in item.message.get("tool_calls", [])]
+                    assert all(text in notes for text in [item.text, *arguments])
+
+        play(workspace, conversation, watched)
+
+
+@pytest.mark.parametrize("name", COMPACTIONS)
+def test_a_compaction_that_cannot_free_enough_stops_with_a_reason_and_asks_nothing(name, workspace):
+    agent, replies = play(workspace, [("start", [[("run_check", {})]])]), []
+    agent.policies, agent.on_reply = [POLICIES[name](workspace)], replies.append
+    before = copy.deepcopy(agent.messages)
+    with pytest.raises(CannotCompact, match="newest steps alone"):
+        agent.run("word " * WINDOW)
+    assert (agent.messages[:-1], replies) == (before, [])
+
+
+@pytest.mark.parametrize(
+    ("written", "reason"),
+    [("long " * WINDOW, "would still take"), ("", "did not write")],
+    ids=["long", "empty"],
+)
+def test_a_useless_summary_is_asked_for_once_and_changes_nothing(written, reason, workspace):
+    agent = play(workspace, [("start", [[("read_file", {"path": "a.txt"})]] * 6)])
+    before, replies = copy.deepcopy(agent.messages), []
+    agent.server = connect("sim:sglang", responder=lambda _: Message(role="assistant", content=written))
+    agent.policies, agent.on_reply = [Compaction(WINDOW, summary())], replies.append
+    with pytest.raises(CannotCompact, match=reason):
+        agent.run("next")
+    assert (agent.messages[:-1], len(replies)) == (before, 1)
+
+
+@pytest.mark.parametrize("name", ["sliding", *COMPACTIONS])
+def test_one_long_turn_keeps_its_request_and_stays_under_the_level(name, workspace):
+    sizes = []
+    reads = [[("read_file", {"path": "a.txt"})]] * 8
+    agent = play(
+        workspace,
+        [("start", []), ("the request", reads)],
+        POLICIES[name](workspace),
+        lambda agent: sizes.append(request_tokens(agent)),
+    )
+    assert len(sizes) == 10 and max(sizes) <= 0.75 * WINDOW
+    assert sum(message["content"] == "the request" for message in agent.messages) == 1
+
+
+def test_the_classifier_gives_a_reason_for_each_item_and_notices_a_changed_file(workspace):
+    reads = [("read_file", {"path": path}) for path in ("a.txt", "b.txt", "missing.txt")]
+    agent = play(workspace, [("start", [reads, [("write_file", {"path": "b.txt", "content": "new"})]])])
+    items = [item for item in classify(agent.messages, workspace) if item.call]
+    assert [item.rereadable for item in items] == [True, False, False, False]
+    assert len({item.reason for item in items}) == 4
+    assert [CHANGED in item.pointer.text(workspace) for item in items[:2]] == [False, True]
+    assert len(items[0].pointer.text(workspace).splitlines()) == 3
+    (workspace.root / "a.txt").unlink()
+    assert items[0].pointer.is_stale(workspace)
+
+
+def test_notes_keep_every_character_and_go_on_counting_when_reopened(workspace):
+    text = "不要改\r\n  two  spaces\nlast"
+    Notes(workspace.state).add("user", text)
+    notes = Notes(workspace.state)
+    assert notes.add("user", "other").endswith(".md, note 2")
+    assert text in notes.text()
+    assert notes.search("TWO") == "note 1:   two  spaces"
+    assert notes.search("note 2") == "note 2: other"
+
+
+def test_anchors_keep_the_order_of_a_change_of_mind_and_say_when_some_are_left_out():
+    anchors = layers.Anchors(100)
+    anchors.add([{"role": "user", "content": text} for text in ("Use tabs.", "Use spaces.", "Use tabs.")])
+    assert anchors.in_view() == ["Use spaces.", "Use tabs."]
+    anchors.add([{"role": "user", "content": "pasted log " * 200}])
+    assert anchors.section().endswith("- Use tabs.\n- (1 more are not shown.)")
+
+
+def test_masking_in_batches_waits_for_a_full_batch(workspace):
+    masked = []
+
+    def count(agent):
+        masked.append(sum(text_of(message) == forgetting.MASK for message in agent.messages))
+
+    play(workspace, [("start", [[("run_check", {})]] * 8)], forgetting.mask_old_results(2, 3), count)
+    assert masked == [0, 0, 0, 0, 0, 3, 3, 3, 6]
+
+
+def test_each_trigger_fires_at_its_own_moment(workspace):
+    fired = {
+        triggers.subtask_finished: [],
+        triggers.nothing_new: [],
+        triggers.big_read_ahead(workspace, 600): [],
+    }
+
+    def watch(agent):
+        for trigger, moments in fired.items():
+            moments.append(trigger(agent))
+
+    play(workspace, [("start", [[("run_check", {})]] * 4), ("See c.txt.", []), ("请看a.txt.", [])], watch)
+    assert [[step for step, yes in enumerate(moments) if yes] for moments in fired.values()] == [
+        [5, 6],
+        [4],
+        [6],
+    ]
+
+
+def test_the_tail_holds_a_whole_parallel_step_however_small_the_budget(workspace):
+    messages = play(workspace, [("start", [[("run_check", {})] * 3] * 2)]).messages[:-1]
+    assert [len(part) for part in split(messages, 0)] == [2, 4, 4]
+
+
+def test_a_tool_loads_once(workspace):
+    tools = remedies.on_demand(coding_tools(workspace))
+    call = {"function": {"name": "load_tool", "arguments": '{"tool": "grep"}'}}
+    assert [run_call(tools, call)[:6] for _ in range(2)] == ["Loaded", "Error:"]
+    assert [tool.name for tool in tools] == ["load_tool", "answer", "grep"]
