@@ -3,11 +3,12 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from labkit.prompt.messages import ChatRequest, Markable, Message
+from labkit.prompt.messages import ChatRequest, Markable, Message, Tool
 from labkit.prompt.tokenizer import Tokenizer, bundled_tokenizer
 from labkit.prompt.tool_text import TOOLS_INTRO, forced_opening, wrap_contents, write_tool
 
@@ -38,7 +39,17 @@ class Template(Protocol):
 
 
 Piece = tuple[str, str, Markable | None]  # text, kind, markers
-Turn = tuple[str, int | None, list[Piece]]  # role, index in `messages`, pieces
+
+
+class Turn(NamedTuple):
+    """A message or a section as tokens, which are the same wherever it stands."""
+
+    runs: list[np.ndarray]
+    length: int
+    ends: list[tuple[int, str, Markable | None]]  # each block's end within the turn, kind and markers
+
+
+Placed = tuple[int | None, Turn]  # with its index in `messages`
 
 
 @dataclass(frozen=True)
@@ -53,38 +64,55 @@ class ChatML:
         return self.tokenizer.control_ids["<|im_end|>"]
 
     def render(self, request: ChatRequest) -> Prompt:
-        encode = self.tokenizer.encode
-        opening = np.array([self.tokenizer.control_ids["<|im_start|>"]], dtype=np.int32)
-        closing = np.array([self.end_of_turn, *encode("\n")], dtype=np.int32)
-        runs, blocks, length = [], [], 0
-        for role, index, pieces in self._turns(request):
-            header = encode(f"{role}\n")
-            runs += [opening, header]
-            length += 1 + len(header)
-            for text, kind, markers in pieces:
-                runs.append(tokens := encode(text))
-                length += len(tokens)
-                blocks.append(Block(length, kind, index, markers))
-            runs.append(closing)
-            length += len(closing)
-        runs += [opening, encode("assistant\n"), encode(forced_opening(request))]
+        runs: list[np.ndarray] = []
+        blocks, length = [], 0
+        for index, turn in self._turns(request):
+            for end, kind, markers in turn.ends:
+                blocks.append(Block(length + end, kind, index, markers))
+            runs += turn.runs
+            length += turn.length
+        opening, _ = self._frame
+        runs += [opening, *map(self.tokenizer.encode, ("assistant\n", forced_opening(request)))]
         return Prompt(np.concatenate(runs), blocks)
 
-    def _turns(self, request: ChatRequest) -> list[Turn]:
-        sections: dict[str, list[Turn]] = {"tools": [], "system": [], "settings": []}
-        history: list[Turn] = []
+    def tools_turn(self, tools: list[Tool]) -> Turn:
+        pieces: list[Piece] = [(f"\n{write_tool(tool)}", "tools", tool) for tool in tools]
+        return self._encode("tools", [(TOOLS_INTRO, "tools", None), *pieces])
+
+    def message_turn(self, message: Message, kind: str, before: str, after: str) -> Turn:
+        return self._encode(message.role, _pieces(message, kind, before, after))
+
+    def _turns(self, request: ChatRequest) -> list[Placed]:
+        sections: dict[str, list[Placed]] = {"tools": [], "system": [], "settings": []}
+        history: list[Placed] = []
         if request.tools:
-            tools: list[Piece] = [(f"\n{write_tool(tool)}", "tools", tool) for tool in request.tools]
-            sections["tools"] = [("tools", None, [(TOOLS_INTRO, "tools", None), *tools])]
+            sections["tools"] = [(None, self.tools_turn(request.tools))]
         if settings := request.model_dump(include=set(self.settings), exclude_defaults=True):
-            sections["settings"] = [("settings", None, [(json.dumps(settings), "settings", None)])]
+            turn = self._encode("settings", [(json.dumps(settings), "settings", None)])
+            sections["settings"] = [(None, turn)]
         for index, (before, after) in enumerate(wrap_contents(request.messages)):
             message = request.messages[index]
             opens = message.role in ("system", "developer") and (self.merges_system or not history)
             kind = "system" if opens else "developer" if message.role == "system" else message.role
-            turn = (message.role, index, _pieces(message, kind, before, after))
-            (sections["system"] if opens else history).append(turn)
-        return [turn for name in self.order for turn in sections[name]] + history
+            turn = self.message_turn(message, kind, before, after)
+            (sections["system"] if opens else history).append((index, turn))
+        return [placed for name in self.order for placed in sections[name]] + history
+
+    def _encode(self, role: str, pieces: list[Piece]) -> Turn:
+        (opening, closing), header = self._frame, self.tokenizer.encode(f"{role}\n")
+        runs, ends, length = [opening, header], [], 1 + len(header)
+        for text, kind, markers in pieces:
+            runs.append(tokens := self.tokenizer.encode(text))
+            length += len(tokens)
+            ends.append((length, kind, markers))
+        return Turn([*runs, closing], length + len(closing), ends)
+
+    @cached_property
+    def _frame(self) -> tuple[np.ndarray, np.ndarray]:
+        """The tokens that open every turn, and those that close it."""
+        opening = [self.tokenizer.control_ids["<|im_start|>"]]
+        closing = [self.end_of_turn, *self.tokenizer.encode("\n")]
+        return np.array(opening, dtype=np.int32), np.array(closing, dtype=np.int32)
 
 
 def _pieces(message: Message, kind: str, before: str, after: str) -> list[Piece]:
