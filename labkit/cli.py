@@ -8,7 +8,7 @@ import click
 
 from labkit.errors import LabkitError
 
-COMMANDS = ["demo", "serve", "fetch", "record"]
+COMMANDS = ["lab", "demo", "serve", "audit", "fetch", "doctor", "html", "record"]
 
 cli = click.Group(
     "labkit",

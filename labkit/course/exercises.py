@@ -4,9 +4,11 @@ An exercise is a function that tries the learner's work and raises Mistake. They
 one module for each lesson, so that a notebook does not show its answers.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
+
+import numpy as np
 
 
 class Mistake(Exception):
@@ -39,6 +41,19 @@ def exercise(trial: Callable[[Any], str | None]) -> Callable[[Any], Verdict]:
             return Verdict("not yet", f"trying your answer raised {type(error).__name__}: {error}")
 
     return check
+
+
+def name_the_mistake(got: Any, right: Any, mistakes: Mapping[str, Any]) -> None:
+    """Pass if `got` is `right`. Otherwise say which known mistake gives that very result, if one does."""
+
+    def matches(expected: Any) -> bool:
+        return np.shape(got) == np.shape(expected) and np.allclose(got, expected, rtol=1e-4)
+
+    if got is None:
+        raise Mistake("your function returns nothing")
+    if not matches(right):
+        unknown = f"expected {np.round(right, 2)}, got {np.round(got, 2)}"
+        raise Mistake(next((cause for cause, result in mistakes.items() if matches(result)), unknown))
 
 
 def reveal(guess: Any, actual: Any, unit: str = "") -> None:

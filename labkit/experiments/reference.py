@@ -42,7 +42,8 @@ def rulebook(rules: int) -> str:
 
 def batch(layout: str, rules: int, tasks: int = len(TASKS), nonce: str | None = None) -> list[list[Json]]:
     """Each task's messages. The nonce is fresh by default, so that no earlier run can have warmed a cache."""
-    nonce = nonce or f"{secrets.randbelow(9 * 10**8) + 10**8}"  # always nine digits, so token counts repeat
+    # Spaced out, because a run of digits is a varying number of tokens and the counts should repeat.
+    nonce = nonce or " ".join(str(secrets.randbelow(10**9) + 10**9))
     system = f"{nonce}\n{rulebook(rules)}"
 
     def messages(task: str) -> list[Json]:

@@ -1,6 +1,7 @@
 """Where is a pretrained model on this disk, and how does it get there?"""
 
 import json
+import os
 from pathlib import Path
 
 import httpx2
@@ -27,6 +28,8 @@ def find_model(name: str) -> Path | None:
     """A folder, or a hub model that was fetched earlier. Never touches the network."""
     if (folder := Path(name).expanduser()).is_dir():
         return folder
+    if (carried := os.environ.get("LABKIT_MODELS")) and (folder := _inside(Path(carried), name)).is_dir():
+        return folder
     try:
         folder = Path(snapshot_download(name, allow_patterns=FILES, local_files_only=True))
     except (OSError, ValueError):
@@ -39,6 +42,7 @@ def fetch_model(name: str, into: Path | None = None) -> Path:
     """The model's folder, downloaded with a progress bar unless it is already here."""
     if into is None and (folder := find_model(name)):
         return folder
+    into = into and _inside(into, name)
     try:
         # The config comes first, so that an unsupported model costs kilobytes, not gigabytes.
         from_hub_config(json.loads(Path(hf_hub_download(name, "config.json", local_dir=into)).read_bytes()))
@@ -54,3 +58,8 @@ def fetch_model(name: str, into: Path | None = None) -> Path:
             f"Could not download {name} from {constants.ENDPOINT} ({type(error).__name__}). "
             "Check the network, set HF_ENDPOINT to a mirror, or give a folder."
         ) from error
+
+
+def _inside(models: Path, name: str) -> Path:
+    """Plain files in a plain folder, which survive a USB stick as the hub cache's links do not."""
+    return models / name.replace("/", "--")

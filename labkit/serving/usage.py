@@ -39,8 +39,8 @@ def read_usage(raw: Any) -> Usage | None:
             value = raw
             for key in path.split("."):
                 value = value.get(key) if isinstance(value, dict) else None
-            if isinstance(value, int) and 0 <= value < 2**53:
-                return value
+            if isinstance(value, int | float) and 0 <= value < 2**53:  # a spreadsheet exports 9 as 9.0
+                return int(value)
         return None
 
     read, written = first("cache_read_input_tokens"), first("cache_creation_input_tokens")

@@ -2,12 +2,15 @@
 
 import inspect
 import textwrap
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
 
-from IPython.display import Markdown
+import ipywidgets
+from IPython.display import Markdown, display
 
 from labkit.views.svg import columns
+
+T = TypeVar("T")
 
 
 def table(rows: Iterable[Mapping[str, Any]], caption: str = "") -> None:
@@ -34,6 +37,15 @@ def source(*things: Any) -> Markdown:
     return Markdown(
         "```python\n" + "\n\n".join(textwrap.dedent(inspect.getsource(t)) for t in things) + "```"
     )
+
+
+def progress(items: Iterable[T], total: int, description: str) -> Iterator[T]:
+    """A bar for a lesson's slow cell. Unlike tqdm's, it leaves no timings in the stored output."""
+    bar = ipywidgets.IntProgress(max=total, description=description, style={"description_width": "initial"})
+    display(bar._repr_mimebundle_() | {"text/plain": f"[progress] {description}"}, raw=True)
+    for item in items:
+        yield item
+        bar.value += 1
 
 
 def _shown(value: Any) -> str:
