@@ -83,6 +83,12 @@ def test_a_marker_after_the_system_prompt_is_wasted_if_the_clock_is_inside(provi
     assert 2700 < hit < 2800
 
 
+def test_a_tail_leaves_deepseek_a_turn_behind():
+    usages = run("tail", "deepseek").bill.usages
+    for two_before, usage in zip(usages, usages[2:], strict=False):
+        assert 0 < two_before.prompt_tokens - usage.cached_tokens < 128 + 50  # a step, and the tail itself
+
+
 def test_tools_survive_a_clock_in_the_system_prompt_only_when_they_come_first():
     system_first = profile("openai-classic").change(order=["settings", "system", "tools"])
     assert reads("system_start", "openai-classic")[-1] == 1536
