@@ -15,7 +15,7 @@ from labkit.agent.tasks import WORDINGS, judge, make_task
 from labkit.errors import LabkitError
 from labkit.experiments import crossover, drift, long_task, triage
 from labkit.experiments.long_task import REMEDIES, STRATEGIES, measure
-from labkit.prompt.messages import ChatRequest
+from labkit.prompt.messages import ChatRequest, Message
 from labkit.serving.client import ContextOverflow, connect
 
 
@@ -159,10 +159,18 @@ def test_the_drift_patterns_find_what_was_said_and_no_more(story):
     assert drift.facts_in("\n".join([story.misleading, *story.work]), story) == ["goal"]
 
 
-def test_each_drift_round_sees_the_last_summary_and_not_the_opening():
+def test_each_drift_round_sees_the_last_summary_and_nothing_older():
     seen = []
-    server = connect("sim:vllm", responder=lambda request: seen.append(request) or stand_in(request))
-    summaries = drift.summaries_of_summaries(server, ["Keep it.", "Yes."], ["One.", "Two."], FREE_PROMPT)
-    assert [m.text for m in seen[1].messages if "Keep it." in m.text] == [
-        f"Summary of the earlier work:\n{summaries[0]}"
+
+    def responder(request):
+        seen.append(request.messages[-1].text)
+        return Message(role="assistant", content=f"Summary {len(seen)}.")
+
+    server = connect("sim:vllm", responder=responder)
+    drift.summaries_of_summaries(server, ["Keep it.", "Yes."], ["One.", "Two."], FREE_PROMPT)
+    assert [text in seen[1] for text in ("Keep it.", "One.", "Summary 1.", "Two.")] == [
+        False,
+        False,
+        True,
+        True,
     ]

@@ -28,6 +28,14 @@ from labkit.serving.rules import Rules, profile
 
 WINDOW = 24_000
 MARKER = {"type": "ephemeral"}
+# With this the constant layer passes the 1,024-token minimum, whichever tools a strategy adds.
+SYSTEM = f"""{SYSTEM_PROMPT}
+
+# Environment
+- The project is a folder of Python modules, with a README.md that explains its layout.
+- It is not under version control. Files are UTF-8, with Unix line endings.
+- The check is `python check.py`. There is no shell and no network.
+- Money is in whole cents."""
 
 
 @dataclass
@@ -50,6 +58,10 @@ class Run:
         return f"{self.agent.server.label}; {LABEL}"
 
     @property
+    def turns_finished(self) -> int:
+        return len(self.rules_in_view)
+
+    @property
     def sizes(self) -> list[int]:
         return [reply.usage.prompt_tokens for reply in self.replies if reply.usage]
 
@@ -68,10 +80,10 @@ class Run:
     def play(self, turns: int | None = None) -> "Run":
         """Carries the task on, up to turn number `turns` or to its end. An error ends the run."""
         try:
-            for text in self.task.turns[len(self.rules_in_view) : turns]:
+            for text in self.task.turns[self.turns_finished : turns]:
                 compactions = self.compactions
                 self.agent.run(text)
-                given = [rule for rule in self.task.rules if rule.turn <= len(self.rules_in_view)]
+                given = [rule for rule in self.task.rules if rule.turn <= self.turns_finished]
                 context = "\n".join(map(text_of, self.agent.messages))
                 self.rules_in_view.append(sum(rule.words in context for rule in given))
                 facts = (len(given), self.rules_in_view[-1], sum(rule.why in context for rule in given))
@@ -104,7 +116,7 @@ def start(
     clock = VirtualClock()
     server = connect(profile(rules), responder=stand_in, window=window, clock=clock)
     # One marker keeps the constant layer through a compaction, and the automatic one follows the history.
-    system = {"role": "system", "content": [{"type": "text", "text": SYSTEM_PROMPT, "cache_control": MARKER}]}
+    system = {"role": "system", "content": [{"type": "text", "text": SYSTEM, "cache_control": MARKER}]}
     tools = coding_tools(workspace, sample_check(workspace.root))
     agent = Agent(server, tools, [system], options={"cache_control": MARKER})
     run = Run(make_task(seed, turns), workspace, Notes(workspace.state, clock.now), agent, window)
