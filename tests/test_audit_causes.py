@@ -325,3 +325,26 @@ def test_the_profile_comes_from_the_model_and_the_shape(model, fields, profile):
 def test_markers_that_the_provider_would_refuse_are_noted():
     report = audit(chat(turns=1, **CLAUDE | {"cache_control": {"ttl": "2h"}}))
     assert report.requests[0].failed and "'2h'" in report.notes[-1]
+
+
+def test_an_ignored_marker_shows_that_its_prefix_is_under_the_minimum():
+    system = [{"type": "text", "text": prose("rules", 900), "cache_control": MARKER}]
+    usage = {"input_tokens": 1200, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 0}
+    [body] = chat(turns=1, model="claude-sonnet-4-6", system=system)
+    assert audit([body, body]).requests[1].predicted_cached > 1024
+    assert audit([{"request": body, "response": {"usage": usage}}] * 2).requests[1].predicted_cached == 0
+
+
+def test_no_more_can_be_lost_than_the_earlier_request_held():
+    first, second = clocked(chat(turns=2))
+    assert audit([logged(first, prompt=2000), logged(second, prompt=9000)], "sglang").requests[
+        1
+    ].lost_tokens in range(1990, 2001)
+
+
+def test_a_first_message_that_repeats_an_older_one_does_not_mislead():
+    log = chat(turns=6)
+    for number, body in enumerate(log):
+        body["messages"][1]["content"] += f" Step {number % 4}."
+    rows = audit(log, "sglang").requests
+    assert rows[5].lost_tokens + rows[5].predicted_cached == pytest.approx(rows[4].prompt_tokens, abs=10)

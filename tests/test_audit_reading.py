@@ -83,6 +83,7 @@ def test_batch_files(wrapper):
         b'{"request": "\xe4\xb8',
         b"INFO starting {up}",
         b"42",
+        b"[INFO] starting",
         b'{"event": "start"}',
         b'{"model": "m", "messages": [7]}',
         b'{"model": "text-embedding-3-small", "input": "hello"}',
@@ -98,6 +99,17 @@ def test_a_broken_line_is_named_and_the_rest_audited(broken, place, save):
     assert [skipped["line"] for skipped in report.skipped] == [place + 1]
     assert results(report) == results(audit(RECORDS))
     assert f"Skipped line {place + 1}:" in summary(report)
+
+
+@pytest.mark.parametrize("form", ["array", "pretty array"])
+def test_a_heading_above_an_array_loses_nothing(form, save):
+    report = audit(save(f"// exported on Monday\n{FORMS[form]}"))
+    assert results(report) == results(audit(RECORDS)) and [s["line"] for s in report.skipped] == [1]
+
+
+def test_unreadable_counts_are_estimated_with_a_note():
+    report = audit([RECORDS[0] | {"response": {"usage": {"prompt_tokens": "n/a"}}}])
+    assert report.requests[0].estimated and "`usage`" in report.notes[0]
 
 
 def test_a_broken_item_of_a_pretty_array_loses_only_itself(save):

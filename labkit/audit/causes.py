@@ -18,7 +18,7 @@ SLACK_TOKENS = 128
 class Evidence:
     turn: Turn
     predicted: Usage
-    length: int  # in stand-ins
+    earlier_rate: float  # tokens for each stand-in in `turn.earlier`
     shared: int  # stand-ins in common with `turn.earlier`
     shared_tokens: int
     gone: bool  # whether what `turn.earlier` stored of them has left the cache
@@ -45,8 +45,7 @@ def judge(evidence: Evidence) -> Verdict:
 
     reusable = evidence.shared_tokens
     if verdict:
-        resent = _resent(turn, verdict) * predicted.prompt_tokens // evidence.length
-        reusable = max(reusable, resent)
+        reusable = max(reusable, round(_resent(turn, verdict) * evidence.earlier_rate))
     could_read = reported_hit(reusable, predicted.prompt_tokens, request.rules)
     billed = request.usage if request.usage and request.usage.cached_tokens is not None else predicted
     lost = 0 if request.failed else max(0, could_read - (billed.cached_tokens or 0))

@@ -67,26 +67,15 @@ class Conversations:
         for length in (len(turn.digests), _start_of_last_reply(turn.request.history)):
             whole = hash(tuple(turn.digests[:length]))
             keys += [whole, (turn.head, whole)]
+        candidates = {earlier for key in keys for earlier in self._index.get(key, ())}
+        # A live conversation with this first message outranks any other, however much they have in common.
+        same_start = {earlier for earlier in candidates if earlier.digests[:1] == turn.digests[:1]}
+        if any(not earlier.continued for earlier in same_start):
+            candidates = same_start
         messages = set(turn.digests)
-
-        def closeness(earlier: Turn) -> tuple[float, ...]:
-            extends, swaps, same_head = (
-                _extends(turn, earlier),
-                _swaps_last(turn, earlier),
-                earlier.head == turn.head,
-            )
-            is_next = extends and not earlier.continued
-            # A side call that forked from this conversation holds its last reply too, which must not count.
-            shared = len(messages.intersection(earlier.digests)) - (swaps and not earlier.opens)
-            same_start = turn.digests[:1] == earlier.digests[:1]
-            when = earlier.request.seconds, earlier.request.number
-            return is_next and same_head, is_next, same_start, shared, extends, swaps, same_head, *when
-
-        candidates = sorted(
-            {t for key in keys for t in self._index.get(key, ())}, key=closeness, reverse=True
-        )
+        ranked = sorted(candidates, key=lambda earlier: _closeness(turn, earlier, messages), reverse=True)
         for same_agent in (self._same_system, _hands_over):
-            for earlier in candidates:
+            for earlier in ranked:
                 if _overlaps(turn, earlier, messages) and same_agent(turn, earlier):
                     return earlier
         return None
@@ -116,6 +105,15 @@ class Conversations:
         stride = max(8, len(short) // SAMPLES)
         samples = [short[start : start + min(stride, 32)] for start in range(0, len(short), stride)]
         return bool(samples) and 2 * sum(sample in long for sample in samples) >= len(samples)
+
+
+def _closeness(turn: Turn, earlier: Turn, messages: set[int]) -> tuple[float, ...]:
+    extends, swaps, same_head = _extends(turn, earlier), _swaps_last(turn, earlier), earlier.head == turn.head
+    is_next = extends and not earlier.continued
+    # A side call that forked from this conversation holds its last reply too, which must not count.
+    shared = len(messages.intersection(earlier.digests)) - (swaps and not earlier.opens)
+    when = earlier.request.seconds, earlier.request.number
+    return is_next and same_head, is_next, shared, extends, swaps, same_head, *when
 
 
 def _system(turn: Turn) -> list[int]:

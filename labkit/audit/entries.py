@@ -92,7 +92,9 @@ class Entries:
         if model not in self._rules:
             self._rules[model], note = choose_rules(model, response.get("model"), body, self.forced_rules)
             self.notes |= dict.fromkeys(note)
-        rules, usage = self._rules[model], read_usage(response.get("usage") or record.get("usage"))
+        rules, counts = self._rules[model], response.get("usage") or record.get("usage")
+        if (usage := read_usage(counts)) is None and counts:
+            self.notes["Some `usage` gives no whole number of prompt tokens, so those are estimated."] = None
 
         history = self.sections.of(items)
         system, indexes = _split_system(history, rules)

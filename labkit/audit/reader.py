@@ -55,10 +55,10 @@ class _Window:
         return bool(more)
 
     def skip_record(self) -> None:
-        """Go to the next line that opens an object no further in than this one did."""
+        """Go to the next line that opens an object or an array no further in than this one did."""
         before = self.text[max(0, self.at - MARGIN) : self.at]
         indent = len(before.rpartition("\n")[2])
-        opening = re.compile(rf"\n[ \t,\[]{{0,{indent}}}(?=\{{)")
+        opening = re.compile(rf"\n[ \t,]{{0,{indent}}}(?=[{{\[])")
         while not (found := opening.search(self.text, self.at)):
             self.move_to(max(self.at, len(self.text) - 2 * MARGIN))
             if not self.grow():

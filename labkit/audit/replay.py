@@ -61,13 +61,14 @@ class Replay:
             self._conversations.remember(turn)
 
         gone = bool(earlier and alive < min(shared, earlier.stored))
-        verdict = judge(Evidence(turn, predicted, len(prompt), shared, ruler(shared), gone))
+        rate = earlier.ruler.rate if earlier else STAND_IN_TOKENS
+        verdict = judge(Evidence(turn, predicted, rate, shared, ruler(shared), gone))
         writes = [end for end in plan.writes if ruler(end) >= request.rules.minimum_tokens] if plan else []
         stored = max(writes, default=0) if plan else len(prompt)
         self.outcomes[turn] = Outcome(turn, ruler, predicted, stored, verdict)
         # Only now, with the prediction made, may the request's own cache counts be looked at.
         if plan and plan.writes and request.usage:
-            _learn_marker_counts(ruler, plan, request.usage)
+            _learn_marker_counts(ruler, plan, request.usage, request.rules.minimum_tokens)
 
     def _cache(self, request: Request) -> ProviderCache:
         rules = request.rules
@@ -108,7 +109,7 @@ def _stand_ins(request: Request) -> np.ndarray:
 def _ruler(request: Request, length: int, earlier: Outcome | None, shared: int) -> Ruler:
     ruler, rate = Ruler(), float(STAND_IN_TOKENS)
     if earlier and earlier.turn.request.model == request.model:
-        ruler, rate = earlier.ruler.up_to(shared), earlier.ruler.tokens[-1] / earlier.ruler.positions[-1]
+        ruler, rate = earlier.ruler.up_to(shared), earlier.ruler.rate
     estimate = ruler.tokens[-1] + round(rate * (length - ruler.positions[-1]))
     ruler.pin(length, request.usage.prompt_tokens if request.usage else estimate)
     return ruler
@@ -127,10 +128,14 @@ def _plan(request: Request) -> Plan | None:
     return plan_breakpoints(request.rules.breakpoints, blocks, request.top_marker, request.options)
 
 
-def _learn_marker_counts(ruler: Ruler, plan: Plan, usage: Usage) -> None:
+def _learn_marker_counts(ruler: Ruler, plan: Plan, usage: Usage, minimum: int) -> None:
     """Read plus written is the exact count at the last marker, and a read ends at a marker too."""
     read, last = usage.cached_tokens or 0, max(plan.writes)
-    if usage.cache_write_tokens is None or not 0 < read + usage.cache_write_tokens <= usage.prompt_tokens:
+    if usage.cache_write_tokens is None or read + usage.cache_write_tokens > usage.prompt_tokens:
+        return
+    if read + usage.cache_write_tokens == 0:
+        if minimum <= ruler(last) < 1.5 * minimum:  # the provider ignored it, so our estimate was too high
+            ruler.pin(last, minimum - 1)
         return
     ruler.pin(last, read + usage.cache_write_tokens)
     nearest = min(plan.writes, key=lambda end: abs(ruler(end) - read))

@@ -16,6 +16,10 @@ class Ruler:
         (start, end), (low, high) = self.positions[right - 1 : right + 1], self.tokens[right - 1 : right + 1]
         return low + (high - low) * (position - start) // (end - start)
 
+    @property
+    def rate(self) -> float:
+        return self.tokens[-1] / self.positions[-1]
+
     def up_to(self, position: int) -> "Ruler":
         """For a later prompt that shares this much: the same prefix must keep the same count."""
         kept = bisect_left(self.positions, position)
