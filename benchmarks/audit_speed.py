@@ -17,6 +17,8 @@ from itertools import count
 from multiprocessing import get_context
 from pathlib import Path
 
+from labkit.paths import DATA
+
 MODELS = ("claude-sonnet-4-6", "gpt-4o", "deepseek-flash", "gpt-5.6-terra")
 AT_ONCE = 8
 VOCABULARY = "the cache reads a prefix of tokens and then\n writes every new block 缓存 to memory"
@@ -89,6 +91,7 @@ def measure(megabytes: float = 200, turns: int = 40, result_words: int = 300) ->
         write_log(log, megabytes, turns, result_words)
         parsed, parse_seconds, _ = fresh.submit(_timed, parse_only, log).result()
         audited, audit_seconds, peak_megabytes = fresh.submit(_timed, run_audit, log).result()
+        _, _, floor_megabytes = fresh.submit(_timed, run_audit, DATA / "sample_log.jsonl").result()
         assert audited == parsed
         return {
             "log_megabytes": log.stat().st_size / 1e6,
@@ -97,6 +100,7 @@ def measure(megabytes: float = 200, turns: int = 40, result_words: int = 300) ->
             "audit_seconds": audit_seconds,
             "ratio": audit_seconds / parse_seconds,
             "peak_megabytes": peak_megabytes,
+            "peak_megabytes_on_the_sample_log": floor_megabytes,  # mostly the price list
         }
 
 

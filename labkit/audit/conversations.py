@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from labkit.audit.entries import Request
 from labkit.audit.sections import Section, Sections
 
-CANDIDATES = 4  # remembered under one key: "continue" ends requests in any number of conversations
+CANDIDATES = 4  # of one kind, since "continue" may end requests in any number of conversations
 RECENT_OPENINGS = 32
 SAMPLES = 8
 TELLING_SIZE = 3  # in stand-ins: a role and at least 16 bytes
@@ -92,7 +92,7 @@ class Conversations:
     def _same_template(self, turn: Turn) -> Turn | None:
         openings = [t for t in self._openings if t.request.model == turn.request.model]
         identical = next((t for t in openings if t.head == turn.head), None)
-        return identical or next((t for t in openings if self._same_system(turn, t)), None)
+        return identical or next((t for t in openings[:CANDIDATES] if self._same_system(turn, t)), None)
 
     def _same_system(self, turn: Turn, earlier: Turn) -> bool:
         return _system(turn) == _system(earlier) or self._alike(
