@@ -24,7 +24,8 @@ WATCH = """panel => { window.shown = new Promise(done => {
     let started;
     for (const kind of ["change", "input", "keydown"])
         panel.addEventListener(kind, () => { started ??= performance.now() }, {capture: true, once: true});
-    new MutationObserver(() => requestAnimationFrame(() => setTimeout(() => done(performance.now() - started))))
+    const report = () => setTimeout(() => done(performance.now() - started));
+    new MutationObserver(() => requestAnimationFrame(report))
         .observe(panel.querySelector(".widget-html-content"), {childList: true});
 }) }"""
 

@@ -8,12 +8,19 @@ from labkit.experiments import reference
 from labkit.prompt.model_template import ModelTemplate
 from labkit.serving.client import ContextOverflow
 
+OPTIONS = {"llamacpp": ["--parallel", "1"], "llamacpp-slots": []}
+
+
+@pytest.fixture(scope="module", params=OPTIONS)
+def rules(request):
+    return request.param
+
 
 @pytest.fixture(scope="module")
-def url(missing, smollm_folder):
+def url(missing, smollm_folder, rules):
     if not shutil.which("llama-server"):
         missing("llama-server is not on PATH (conda-forge has it, as llama.cpp)")
-    with llama_server(smollm_folder) as url:
+    with llama_server(smollm_folder, *OPTIONS[rules]) as url:
         yield url
 
 
@@ -25,10 +32,10 @@ def live(url, monkeypatch):
     return connect("live")
 
 
-def test_the_llamacpp_rules_predict_the_reference_experiment_exactly(live, smollm_folder, monkeypatch):
+def test_the_llamacpp_rules_predict_the_reference_experiment_exactly(live, rules, smollm_folder, monkeypatch):
     monkeypatch.setattr(reference.secrets, "randbelow", lambda limit: next(nonces))
     counts = []
-    for server in (live, connect("sim:llamacpp", template=ModelTemplate(smollm_folder))):
+    for server in (live, connect(f"sim:{rules}", template=ModelTemplate(smollm_folder))):
         nonces = iter([123, 456_789_000])  # the same two for both servers
         replies = sum(reference.run(server, rules=20).values(), [])
         counts.append([(reply.usage.prompt_tokens, reply.usage.cached_tokens) for reply in replies])

@@ -10,11 +10,9 @@ from labkit.prefix.matcher import TextDifference, common_prefix, first_differenc
 from labkit.prompt.clock import VirtualClock
 from labkit.prompt.messages import ChatRequest, Json, Message, Tool
 from labkit.prompt.template import ChatML, Turn
-from labkit.prompt.tool_text import wrap_contents
-from labkit.serving.breakpoints import plan_breakpoints
 from labkit.serving.prices import cost
-from labkit.serving.provider_cache import ProviderCache
 from labkit.serving.rules import Rules
+from labkit.serving.simulator import Simulator
 from labkit.serving.usage import Usage
 
 SHOWN_TOKENS = 40  # on each side of a difference
@@ -47,11 +45,9 @@ class Bill:
 
 
 def replay(exchanges: Iterable[Exchange], rules: Rules) -> Bill:
-    template = _RememberingChatML(
-        order=rules.order, settings=rules.settings, merges_system=rules.merges_system
-    )
+    template = _RememberingChatML(**rules.layout)
     clock, parser = VirtualClock(), _Parser()
-    cache = ProviderCache(rules, clock)
+    simulator = Simulator(rules, clock=clock, template=template)
     usages: list[Usage] = []
     previous, broken = np.empty(0), None
     for exchange in exchanges:
@@ -60,13 +56,10 @@ def replay(exchanges: Iterable[Exchange], rules: Rules) -> Bill:
         prompt = template.render(request)
         if len(prompt.tokens) >= rules.window:
             raise LabkitError(f"Request {len(usages) + 1} overflows {rules.name}'s {rules.window:,} tokens.")
-        plan = None
-        if rule := rules.breakpoints:
-            plan = plan_breakpoints(rule, prompt.blocks, request.cache_control, request.prompt_cache_options)
         if (shared := common_prefix(previous, prompt.tokens)) < len(previous):
             broken = len(usages), shared, previous, prompt.tokens
-        reply = _reply_tokens(parser.message(exchange.reply), template)
-        usages.append(cache.serve(prompt.tokens, reply, plan, request.scope))
+        reply = simulator.reply_tokens(parser.message(exchange.reply))
+        usages.append(simulator.account(request, prompt, reply))
         previous = prompt.tokens
     return Bill(usages, [cost(usage, rules) for usage in usages], broken and _describe(template, *broken))
 
@@ -107,12 +100,6 @@ class _RememberingChatML(ChatML):
         if key not in self.turns:
             self.turns[key] = super().message_turn(message, kind, before, after)
         return self.turns[key]
-
-
-def _reply_tokens(reply: Message, template: ChatML) -> np.ndarray:
-    [(_, calls)] = wrap_contents([reply])
-    encode = template.tokenizer.encode
-    return np.concatenate([encode(reply.text), encode(calls), [template.end_of_turn]], dtype=np.int32)
 
 
 def _describe(template: ChatML, request: int, shared: int, old: np.ndarray, new: np.ndarray) -> Break | None:

@@ -14,7 +14,7 @@ def reported_hit(shared_tokens: int, prompt_tokens: int, rules: Rules) -> int:
     """What is left of a usable prefix after the held-back tail, the step and the minimum."""
     usable = max(0, min(shared_tokens, prompt_tokens - rules.held_back_tokens))
     hit = usable // rules.step_tokens * rules.step_tokens
-    return hit if hit >= rules.minimum_tokens else 0
+    return hit if hit >= rules.minimum_tokens and shared_tokens > rules.minimum_share * prompt_tokens else 0
 
 
 class ProviderCache:

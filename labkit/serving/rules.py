@@ -59,6 +59,7 @@ class Rules(Data):
     # A hit can end at any token, only where a whole stored prefix ends, or only at a written breakpoint.
     hits_end_at: Literal["any_token", "stored_prefix", "breakpoint"]
     minimum_tokens: int = Field(0, ge=0)
+    minimum_share: float = Field(0, ge=0, le=1)  # of the prompt, which a hit must exceed
     step_tokens: int = Field(1, ge=1)
     held_back_tokens: int = Field(1, ge=0)  # the end of a prompt that is never a hit
     ttl_seconds: float = Field(math.inf, gt=0)
@@ -93,6 +94,11 @@ class Rules(Data):
     @property
     def label(self) -> str:
         return f"simulated: {self.name} rules of {self.date}"
+
+    @property
+    def layout(self) -> Json:
+        """The rules that the chat template follows."""
+        return {"order": self.order, "settings": self.settings, "merges_system": self.merges_system}
 
     def change(self, **changes: Any) -> "Rules":
         """A copy with some rules replaced. A nested table is merged: `breakpoints={"lookback": 5}`."""

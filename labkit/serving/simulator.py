@@ -8,13 +8,14 @@ import numpy as np
 from labkit.errors import LabkitError
 from labkit.prompt.clock import VirtualClock
 from labkit.prompt.messages import ChatRequest, Message
-from labkit.prompt.template import ChatML, Template
+from labkit.prompt.template import ChatML, Prompt, Template
 from labkit.prompt.tool_text import wrap_contents
 from labkit.serving.breakpoints import plan_breakpoints
 from labkit.serving.protocol import Finish, Refusal
 from labkit.serving.provider_cache import ProviderCache
 from labkit.serving.reply_text import name_calls
 from labkit.serving.rules import Rules
+from labkit.serving.usage import Usage
 from labkit.serving.window import render_within
 
 Responder = Callable[[ChatRequest], Message]
@@ -41,9 +42,7 @@ class Simulator:
             raise LabkitError(f"The {rules.name} rules need block ends, which a model's template lacks.")
         self.rules, self.responder, self.window = rules, responder, window or rules.window
         self.name, self.label = rules.price_model or rules.name, rules.label
-        self.template = template or ChatML(
-            order=rules.order, settings=rules.settings, merges_system=rules.merges_system
-        )
+        self.template = template or ChatML(**rules.layout)
         self.clock = clock or VirtualClock()
         self.cache = ProviderCache(rules, self.clock)
         self._lock = threading.Lock()
@@ -51,23 +50,28 @@ class Simulator:
     def complete(self, request: ChatRequest) -> Iterator[str | Finish]:
         _check_pairs(request.messages)
         prompt = render_within(self.window, self.template, request, self.rules)
+        message = self.responder(request)
+        text = min([message.text, *(message.text.partition(stop)[0] for stop in request.stop)], key=len)
+        whole = self.reply_tokens(message.model_copy(update={"content": text}))
+        reply = whole[: request.output_limit]
+        usage = self.account(request, prompt, reply)
+
+        if len(reply) < len(whole):
+            return iter([self.template.tokenizer.decode(reply).rstrip("\ufffd"), Finish("length", usage)])
+        named = name_calls([call.function for call in message.tool_calls or []], usage)
+        return iter([text, Finish("tool_calls" if named else "stop", usage, named)])
+
+    def reply_tokens(self, message: Message) -> np.ndarray:
+        [(_, calls)] = wrap_contents([message])
+        encode, end = self.template.tokenizer.encode, np.array([self.template.end_of_turn], dtype=np.int32)
+        return np.concatenate([encode(message.text), encode(calls), end])
+
+    def account(self, request: ChatRequest, prompt: Prompt, reply: np.ndarray) -> Usage:
         plan = None
         if rule := self.rules.breakpoints:
             plan = plan_breakpoints(rule, prompt.blocks, request.cache_control, request.prompt_cache_options)
-
-        message, tokenizer = self.responder(request), self.template.tokenizer
-        text = min([message.text, *(message.text.partition(stop)[0] for stop in request.stop)], key=len)
-        [(_, calls)] = wrap_contents([message])
-        end = np.array([self.template.end_of_turn], dtype=np.int32)
-        whole = np.concatenate([tokenizer.encode(text), tokenizer.encode(calls), end])
-        reply = whole[: request.output_limit]
         with self._lock:
-            usage = self.cache.serve(prompt.tokens, reply, plan, request.scope)
-
-        if len(reply) < len(whole):
-            return iter([tokenizer.decode(reply).rstrip("\ufffd"), Finish("length", usage)])
-        named = name_calls([call.function for call in message.tool_calls or []], usage)
-        return iter([text, Finish("tool_calls" if named else "stop", usage, named)])
+            return self.cache.serve(prompt.tokens, reply, plan, request.scope)
 
 
 def _check_pairs(messages: list[Message]) -> None:
