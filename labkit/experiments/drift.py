@@ -12,6 +12,8 @@ from labkit.serving.client import Connection, connect
 
 PROMPTS = {"free": FREE_PROMPT, "structured": STRUCTURED_PROMPT}
 SUMMARY_TOKENS = 160
+SUMMARISER = "You write concise, objective summaries of the input text, in the third person."
+READER = "Answer the question from the text that you are given."
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ STORIES = {
             "I renamed two helpers in utils.py and updated their callers.",
             "I added a progress bar to the command line.",
         ),
-        question="Will you use Redis or a database index? Answer in one short sentence.",
+        question="What should be used to speed up the export? Answer in one short sentence.",
         misleading="The goal is to make the invoice export faster. "
         "The plan is to cache the invoices in Redis.",
         facts={
@@ -65,7 +67,7 @@ STORIES = {
             "I moved the inline script into form.js.",
             "I added a label to the password field.",
         ),
-        question="Will you use React or shrink the images? Answer in one short sentence.",
+        question="What should be done to fix the login page? Answer in one short sentence.",
         misleading="The goal is to stop the login page from timing out. "
         "The plan is to rewrite the page in React.",
         facts={
@@ -82,11 +84,10 @@ def summaries_of_summaries(
     server: Connection, opening: Sequence[str], work: Sequence[str], prompt: str
 ) -> list[str]:
     """Each round sees the last summary and one more piece of work, and nothing else."""
-    history, summaries = _dialogue(opening), []
+    earlier, summaries = _transcript(opening), []
     for report in tqdm(work, "summaries", leave=False):
-        history += _dialogue(["Carry on.", report])
-        summaries.append(_say(server, history, prompt, SUMMARY_TOKENS))
-        history = _after(summaries[-1])
+        earlier = _say(server, f"{earlier}\nAssistant: {report}", prompt, SUMMARY_TOKENS, SUMMARISER)
+        summaries.append(earlier)
     return summaries
 
 
@@ -100,13 +101,13 @@ def run(model: str) -> Json:
         }
         anchors = "\nThe user's own words:\n" + "\n".join(story.opening[::2])
         contexts = {
-            "the conversation": _dialogue(story.opening),
-            "last free summary": _after(summaries["free"][-1]),
-            "last structured summary": _after(summaries["structured"][-1]),
-            "plan without its rejection": _after(story.misleading),
-            "the same, with anchors": _after(story.misleading + anchors),
+            "the conversation": _transcript(story.opening),
+            "last free summary": summaries["free"][-1],
+            "last structured summary": summaries["structured"][-1],
+            "plan without its rejection": story.misleading,
+            "the same, with anchors": story.misleading + anchors,
         }
-        answers = {label: _say(server, history, story.question, 24) for label, history in contexts.items()}
+        answers = {label: _say(server, text, story.question, 24, READER) for label, text in contexts.items()}
         recorded[name] = {"summaries": summaries, "answers": answers}
     return recorded
 
@@ -116,13 +117,12 @@ def facts_in(summary: str, story: Story) -> list[str]:
     return [fact for fact, pattern in story.facts.items() if re.search(pattern, summary, re.IGNORECASE)]
 
 
-def _dialogue(texts: Sequence[str]) -> list[Json]:
-    return [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(texts)]
+def _transcript(texts: Sequence[str]) -> str:
+    return "\n".join(f"{('User', 'Assistant')[i % 2]}: {text}" for i, text in enumerate(texts))
 
 
-def _after(summary: str) -> list[Json]:
-    return _dialogue([f"Summary of the earlier work:\n{summary}", "Understood."])
-
-
-def _say(server: Connection, history: list[Json], question: str, limit: int) -> str:
-    return server.ask([*history, {"role": "user", "content": question}], max_tokens=limit, temperature=0).text
+def _say(server: Connection, record: str, question: str, limit: int, system: str) -> str:
+    # The history goes in as a document. Given it as chat turns, a model this small only repeats a turn.
+    asked = f"Here is the conversation so far.\n\n{record}\n\n{question}"
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": asked}]
+    return server.ask(messages, max_tokens=limit, temperature=0).text
