@@ -127,7 +127,7 @@ def test_a_summary_request_reuses_the_prefix_and_reaches_the_bill(rules):
     run = measure(STRATEGIES["free summary"], turns=12, rules=rules)
     summaries = [reply.usage for reply in run.replies if reply.text]
     assert len(summaries) == run.compactions > 0
-    assert all(usage.prompt_tokens - usage.cached_tokens < 500 < usage.cached_tokens for usage in summaries)
+    assert all(usage.cached_tokens > 0.95 * usage.prompt_tokens for usage in summaries)
 
 
 def test_the_paper_figures():
