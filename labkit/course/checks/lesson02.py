@@ -25,7 +25,9 @@ def generation(generate: Callable[..., list[int]]) -> str:
             raise Mistake("positions restart at 0 after the cached prefix")
         if positions != list(range(kv.length, kv.length + len(tokens))):
             raise Mistake(f"positions are off: {kv.length} tokens are cached, so the next is at {kv.length}")
-        return model.logits(tokens, kv)
+        logits = model.logits(tokens, kv)
+        cache.update(enumerate(zip(*kv.kv, strict=True)))  # an answer may read its position from here
+        return logits
 
     expected = list(islice(generate_uncached(model, prompt), count))
     got = generate(run, list(prompt), count)
