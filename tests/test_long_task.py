@@ -12,6 +12,7 @@ from labkit.agent.extract import sum_basic, words
 from labkit.agent.history import text_of
 from labkit.agent.stand_in import DECLINED, stand_in
 from labkit.agent.tasks import WORDINGS, judge, make_task
+from labkit.agent.tools import coding_tools, confirmed, shell_check
 from labkit.errors import LabkitError
 from labkit.experiments import crossover, drift, long_task, triage
 from labkit.experiments.long_task import REMEDIES, STRATEGIES, measure
@@ -174,3 +175,13 @@ def test_each_drift_round_sees_the_last_summary_and_nothing_older():
         True,
         True,
     ]
+
+
+def test_the_stand_in_works_with_the_real_check_and_stops_when_declined(run):
+    tools = coding_tools(run.workspace, shell_check(f'"{sys.executable}" check.py', run.workspace))
+    run.agent.tools = confirmed(tools, lambda question: not question.startswith("edit_file"))
+    assert "declined" in run.agent.run(run.task.turns[0])
+    assert len(sample.wrong_prices(run.workspace.root)) == 24
+    run.agent.tools = tools
+    assert run.agent.run(run.task.turns[0]) == f"Corrected {run.task.prices[0]}."
+    assert len(sample.wrong_prices(run.workspace.root)) == 23
