@@ -8,7 +8,7 @@ import click
 
 from labkit.errors import LabkitError
 
-COMMANDS = ["lab", "demo", "serve", "audit", "fetch", "doctor", "html", "record"]
+COMMANDS = ["lab", "demo", "serve", "agent", "undo", "audit", "fetch", "doctor", "html", "record"]
 
 cli = click.Group(
     "labkit",

@@ -109,6 +109,17 @@ def test_each_mistake_is_named(check, named, answer):
     assert verdict.status == "not yet" and named in verdict.detail
 
 
+def test_a_generator_may_read_its_position_from_the_cache():
+    def generate(run, prompt, count):
+        cache = {}
+        new = [int(run(prompt, range(len(prompt)), cache)[-1].argmax())]
+        while len(new) < count:
+            new.append(int(run(new[-1:], [cache[0][0].shape[1]], cache)[-1].argmax()))
+        return new
+
+    assert lesson02.generation(generate).status == "passed"
+
+
 def test_the_quiz_gives_answers_away_only_afterwards(capsys):
     quiz.mark([1, 2, 5, 9, 13])
     quiz.mark([1, 2, 5, 9, 13], explain=True)

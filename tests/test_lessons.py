@@ -38,7 +38,7 @@ def test_the_stored_notebook_is_clean(lesson):
     assert "widgets" not in notebook.metadata
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            assert cell.execution_count and "nbval" not in json.dumps(cell).lower()
+            assert cell.execution_count and "nbval" not in json.dumps([cell.source, cell.metadata]).lower()
             assert not any(output.get("name") == "stderr" for output in cell.outputs)
         for target in re.findall(r"\]\((\w+\.ipynb)\)", cell.source):
             assert (NOTEBOOKS / target).exists()

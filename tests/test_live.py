@@ -1,7 +1,3 @@
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
-
 import pytest
 
 from labkit import connect
@@ -16,29 +12,6 @@ KEY = "sk-the-live-key"
 
 def delta(reason=None, **fields):
     return {"choices": [{"delta": fields, "finish_reason": reason}]}
-
-
-class Provider(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.rfile.read(int(self.headers["content-length"]))
-        self.server.seen.append(str(self.headers))
-        self.send_response(self.server.status)
-        self.send_header("location", "/elsewhere")
-        self.end_headers()
-        events = "".join(f": keep-alive\n\ndata: {json.dumps(chunk)}\n\n" for chunk in self.server.reply)
-        self.wfile.write((events if self.server.status == 200 else json.dumps(self.server.reply[0])).encode())
-
-
-@pytest.fixture
-def provider(monkeypatch):
-    with HTTPServer(("127.0.0.1", 0), Provider) as server:
-        server.seen, server.status, server.reply = [], 200, [delta("stop", content="ok")]
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setenv("LLM_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
-        monkeypatch.setenv("LLM_MODEL", "m")
-        monkeypatch.setenv("LLM_API_KEY", KEY)
-        yield server
-        server.shutdown()
 
 
 @pytest.mark.parametrize("key", [KEY, ""])

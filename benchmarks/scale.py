@@ -1,0 +1,57 @@
+"""With ten times the turns, does the time grow faster than the bytes sent?"""
+
+import json
+import random
+import time
+from contextlib import suppress
+
+from benchmarks import audit_speed
+from labkit import connect
+from labkit.agent.sample import generated_files
+from labkit.errors import LabkitError
+from labkit.experiments import long_task
+from labkit.serving.rules import PROFILES
+from labkit.views.text import table
+
+
+def _simulator(profile, turns):
+    server, pick = connect(f"sim:{profile}", window=10**7), random.Random(turns)
+    history, sent, seconds = [], 0, 0
+    for _ in range(turns):
+        history.append(
+            {"role": "user", "content": " ".join(f"row{pick.randrange(10**6)}" for _ in range(150))}
+        )
+        reply = server.ask(history, cache_control={"type": "ephemeral"})
+        sent, seconds = sent + len(json.dumps(history)), seconds + reply.total_seconds
+        history.append(reply.message)
+    return sent, seconds
+
+
+def _agent(strategy, passes):
+    """The 24-turn task, with its wrong prices put back before each pass. Some policies stop early."""
+    run, sizes = long_task.start(seed=99, window=10**6 if strategy == "keep everything" else 24_000), []
+    long_task.STRATEGIES[strategy](run)
+    run.use(lambda agent: sizes.append(sum(len(message["content"] or "") for message in agent.messages)))
+    started, turns = time.perf_counter(), 0
+    with suppress(LabkitError):
+        for _ in range(passes):
+            for name, text in generated_files(99).items():
+                (run.workspace.root / name).write_text(text, encoding="utf-8")
+            for text in run.task.turns:
+                run.agent.run(text)
+                turns += 1
+    return sum(sizes), time.perf_counter() - started, turns
+
+
+def main():
+    def row(name, small, large):
+        growth = {"x bytes": large[0] / small[0], "x time": large[1] / small[1]}
+        return {"what": name, "seconds": small[1], "seconds at 10x": large[1], **growth}
+
+    _simulator("vllm", 2), _agent("three layers", 1)  # the first call loads the tokenizer and the prices
+    rows = [row(f"sim:{name}, 50 turns", _simulator(name, 50), _simulator(name, 500)) for name in PROFILES]
+    for name in long_task.STRATEGIES:
+        small, large = _agent(name, 1), _agent(name, 10)
+        rows.append(row(f"{name}, {small[2]} and {large[2]} turns", small, large))
+    table(rows, "Through the client, in-process.")
+    table([audit_speed.measure(megabytes) for megabytes in (20, 200)], "\nThe audit.")
