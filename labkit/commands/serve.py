@@ -17,6 +17,8 @@ def serve(model: str, port: int, dtype: str, cache_mib: int, window: int | None)
     from labkit.serving import loopback
     from labkit.serving.client import load_server
 
+    if model == "live":
+        raise click.UsageError("A live endpoint is a server already: point your client at it.")
     simulated = model.startswith("sim:")
     options: dict[str, Any] = (
         {"clock": time.monotonic} if simulated else {"dtype": dtype, "cache_bytes": cache_mib * 2**20}

@@ -56,7 +56,7 @@ def fetch_model(name: str, into: Path | None = None) -> Path:
     except (OSError, httpx2.HTTPError, errors.EntryNotFoundError) as error:
         raise ModelUnavailable(
             f"Could not download {name} from {constants.ENDPOINT} ({type(error).__name__}). "
-            "Check the network, set HF_ENDPOINT to a mirror, or give a folder."
+            "Check the name and the network, set HF_ENDPOINT to a mirror, or give a folder."
         ) from error
 
 
