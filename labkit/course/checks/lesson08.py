@@ -41,7 +41,7 @@ def what_stays(shorten: Callable[[str, Callable[[str], str]], str]) -> None:
     if saved != [result]:
         raise Mistake("save the whole result, once and word for word: you cannot know which line will matter")
     if conclusion not in kept:
-        raise Mistake("a path alone is not enough, because a model does not open notes unprompted")
+        raise Mistake("a path alone is not enough, because a model may never open its notes")
     if place not in kept:
         raise Mistake("without the place that save() returned, the details cannot be found again")
     if "row 1 " in kept:
