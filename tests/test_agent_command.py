@@ -70,6 +70,14 @@ def test_the_whole_task_overflows_and_then_passes_with_compaction(shop):
     assert wrong_prices(shop) == {}
 
 
+def test_a_constraint_survives_compactions_in_a_resumed_run(shop):
+    rule, options = "Quote OPS-123 in every change.", ["--yes", "--window", "12000", "--compact"]
+    name = run_name(labkit("agent", FIX, *options, root=shop))
+    for task in (f"{rule} Fix the letter prices.", "Fix the parcel prices."):
+        assert labkit("agent", task, *options, "--resume", name, root=shop).exit_code == 0
+    assert sum(file.read_text().count("OPS-123") for file in shop.glob("shop/*.py")) == 23
+
+
 def test_the_stand_in_declines_other_work_and_the_log_holds_the_request(shop, tmp_path):
     result = labkit("agent", "写一首诗", "--log", str(tmp_path / "log.jsonl"), root=shop)
     assert "--model live" in result.output

@@ -123,12 +123,16 @@ def test_every_rule_is_on_disk_and_in_view_after_twenty_compactions(tmp_path, se
         assert all(f"{rule.words} {rule.why}" in place for rule in run.task.rules)
 
 
-@pytest.mark.parametrize("rules", ["anthropic", "openai", "deepseek", "vllm"])
-def test_a_summary_request_reuses_the_prefix_and_reaches_the_bill(rules):
+# DeepSeek reads only whole stored prompts. The newest ends by opening the assistant's turn, where the
+# summary request opens the user's, so it falls back one step.
+@pytest.mark.parametrize(
+    "rules, share", [("anthropic", 0.95), ("openai", 0.95), ("vllm", 0.95), ("deepseek", 0.85)]
+)
+def test_a_summary_request_reuses_the_prefix_and_reaches_the_bill(rules, share):
     run = measure(STRATEGIES["free summary"], turns=12, rules=rules)
     summaries = [reply.usage for reply in run.replies if reply.text]
     assert len(summaries) == run.compactions > 0
-    assert all(usage.cached_tokens > 0.95 * usage.prompt_tokens for usage in summaries)
+    assert all(usage.cached_tokens > share * usage.prompt_tokens for usage in summaries)
 
 
 def test_the_paper_figures():

@@ -4,6 +4,7 @@ The constant layer is the head, which no compaction touches. The index follows i
 compaction. Between compactions the request only grows. Everything else is on disk, or can be reread.
 """
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from labkit.prompt.messages import Json
 from labkit.prompt.tokenizer import bundled_tokenizer
 
 ANCHOR_SHARE = 0.1  # of the window
+SAVED_INDEX = "index.json"
 NEWEST = 4  # conclusions and pointers in the index; progress.md has them all
 
 
@@ -72,6 +74,7 @@ class Index:
             if item.source in ("answer", "assistant") and item.text:
                 self.done.append(f"{gist(item.text)} ({place})")
         self._write_progress(parts)
+        self.notes.write(SAVED_INDEX, json.dumps({"said": self.anchors.said, "done": self.done}))
         sections = [
             self.anchors.section(),
             _section(f"Latest conclusions, of {len(self.done)}", self.done[-NEWEST:]),
@@ -100,6 +103,9 @@ def three_layers(
 ) -> Compaction:
     """Give the agent `notes.tool` as well, so that it can open what has gone to disk."""
     index = Index(workspace, notes or Notes(workspace.state), Anchors(ANCHOR_SHARE * window))
+    if (file := index.notes.state / SAVED_INDEX).exists():  # a resumed run, whose early turns are gone
+        saved = json.loads(file.read_bytes())
+        index.anchors.said, index.done = saved["said"], saved["done"]
     return Compaction(window, index, triggers)
 
 

@@ -140,4 +140,6 @@ def estimate_tokens(body: Json) -> int:
             return sum(map(count, value.values() if isinstance(value, dict) else value)) + 1
         return bundled_tokenizer().count(value) if isinstance(value, str) else 0
 
-    return count([body["messages"], body.get("tools")])
+    # A tool reaches the model as JSON, keys and brackets included.
+    tools = [json.dumps(tool.get("function", tool), ensure_ascii=False) for tool in body.get("tools") or []]
+    return count([body["messages"], *tools])
