@@ -16,6 +16,7 @@ from benchmarks.panels import extremes, factories
 from labkit.course.editions import edition, lessons
 from labkit.views.text import table
 
+USE_THE_DEFAULT_MODEL = ("02_kv_cache", "03_prefix_cache", "05_time", "06_recall")
 PEAK_MEGABYTES = (
     "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)"  # on Linux
 )
@@ -49,6 +50,8 @@ def commands():
 def course(run_model=False):
     rows = []
     for lesson in lessons():
+        if run_model and lesson.stem not in USE_THE_DEFAULT_MODEL:
+            continue
         notebook = edition(lesson)
         for cell in notebook.cells:
             cell.source = cell.source.replace("RUN_MODEL = False", f"RUN_MODEL = {run_model}")

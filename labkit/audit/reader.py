@@ -59,12 +59,19 @@ class _Window:
         before = self.text[max(0, self.at - MARGIN) : self.at]
         indent = len(before.rpartition("\n")[2])
         opening = re.compile(rf"\n[ \t,]{{0,{indent}}}(?=[{{\[])")
+        line, passed = self.line, 0
         while not (found := opening.search(self.text, self.at)):
+            if (passed := passed + len(self.text) - self.at) > MOST_CHARACTERS:
+                raise _too_long(line)
             self.move_to(max(self.at, len(self.text) - 2 * MARGIN))
             if not self.grow():
                 self.move_to(len(self.text))
                 return
         self.move_to(found.end())
+
+
+def _too_long(line: int) -> LabkitError:
+    return LabkitError(f"Line {line}: a record is longer than {MOST_CHARACTERS:,} characters.")
 
 
 def _records(window: _Window, skipped: Skipped) -> Iterator[tuple[int, Json]]:
@@ -87,9 +94,7 @@ def _records(window: _Window, skipped: Skipped) -> Iterator[tuple[int, Json]]:
         except json.JSONDecodeError as error:
             if error.pos > len(window.text) - MARGIN or error.msg.startswith("Unterminated"):
                 if len(window.text) - window.at > MOST_CHARACTERS:
-                    raise LabkitError(
-                        f"Line {window.line}: a record is longer than {MOST_CHARACTERS:,} characters."
-                    ) from None
+                    raise _too_long(window.line) from None
                 if window.grow():
                     continue
             problem = error.msg.removesuffix(" at").removesuffix(" starting")

@@ -5,7 +5,7 @@ from itertools import cycle
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
-from matplotlib.ticker import StrMethodFormatter
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from labkit.views.svg import ACCENT, FAINT, INK, READ, WRITTEN
 
@@ -46,6 +46,7 @@ def lines(
             low, high = zip(*bands[label], strict=True)
             ax.fill_between(x, low, high, color=colour, alpha=0.13, linewidth=0)
     ax.set_ylim(bottom=0)
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
     ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

@@ -67,12 +67,6 @@ class Drawing:
         return f"[figure] {self.description}"
 
 
-def shade(share: float) -> str:
-    """White at 0 to the palette's blue at 1, in ten steps."""
-    step = round(10 * min(1.0, max(0.0, share))) / 10
-    return "#" + "".join(f"{round(255 + (full - 255) * step):02X}" for full in bytes.fromhex(READ[1:]))
-
-
 def columns(text: str) -> int:
     """Width in a monospaced font, where a Chinese character takes two places."""
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
