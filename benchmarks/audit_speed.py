@@ -2,12 +2,12 @@
 
     python benchmarks/audit_speed.py [MEGABYTES]
 
-Each measurement runs in a process of its own, so that its peak memory is its own. Not for Windows.
+Each measurement runs in a process of its own, so that its peak memory is its own. Linux only.
 """
 
 import json
 import random
-import resource
+import re
 import sys
 import tempfile
 import time
@@ -75,11 +75,15 @@ def run_audit(log: Path) -> int:
     return len(audit(log).requests)
 
 
+def peak_megabytes() -> int:
+    """Not `ru_maxrss`, which a process inherits from the one that started it."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 // 10**6
+
+
 def _timed(work: Callable[[Path], int], log: Path) -> tuple[int, float, float]:
     started = time.perf_counter()
     requests = work(log)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # bytes on macOS, KiB on Linux
-    return requests, time.perf_counter() - started, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    return requests, time.perf_counter() - started, peak_megabytes()
 
 
 def measure(megabytes: float = 200, turns: int = 40, result_words: int = 300) -> dict[str, float]:
@@ -90,7 +94,7 @@ def measure(megabytes: float = 200, turns: int = 40, result_words: int = 300) ->
         log = Path(folder) / "log.jsonl"
         write_log(log, megabytes, turns, result_words)
         parsed, parse_seconds, _ = fresh.submit(_timed, parse_only, log).result()
-        audited, audit_seconds, peak_megabytes = fresh.submit(_timed, run_audit, log).result()
+        audited, audit_seconds, peak = fresh.submit(_timed, run_audit, log).result()
         _, _, floor_megabytes = fresh.submit(_timed, run_audit, DATA / "sample_log.jsonl").result()
         assert audited == parsed
         return {
@@ -99,7 +103,7 @@ def measure(megabytes: float = 200, turns: int = 40, result_words: int = 300) ->
             "parse_seconds": parse_seconds,
             "audit_seconds": audit_seconds,
             "ratio": audit_seconds / parse_seconds,
-            "peak_megabytes": peak_megabytes,
+            "peak_megabytes": peak,
             "peak_megabytes_on_the_sample_log": floor_megabytes,  # mostly the price list
         }
 

@@ -28,6 +28,11 @@ from labkit.prompt.messages import ChatRequest
 from labkit.views.text import table
 
 NEW_TOKENS, ROUNDS = 48, 5
+# The first has its fastest prefill, and the second its fastest steps on a long context.
+LLAMA_SETTINGS = {
+    "llama-server, -fa on": "",
+    "llama-server, -fa off, f32 K/V": "-fa off -ctk f32 -ctv f32 --parallel 1",
+}
 
 
 class Stopwatch:
@@ -100,7 +105,8 @@ def main():
         servers = {"labkit, client in-process": ours}
         servers["labkit, client over loopback"] = live(re.search(r"http\S+", process.stdout.readline())[0])
         if shutil.which("llama-server"):
-            servers["llama-server"] = live(stack.enter_context(llama_server(folder)))
+            for name, options in LLAMA_SETTINGS.items():
+                servers[name] = live(stack.enter_context(llama_server(folder, *options.split())))
         runners = {"transformers.generate": by_transformers, "labkit, function": by_function}
         runners |= {name: by_client(server) for name, server in servers.items()}
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from benchmarks import audit_speed
 from labkit import connect
 from labkit.agent.sample import generated_files
+from labkit.agent.tools import run_call
 from labkit.errors import LabkitError
 from labkit.experiments import long_task
 from labkit.serving.rules import PROFILES
@@ -29,23 +30,25 @@ def _simulator(profile, turns):
 
 def _agent(strategy, passes):
     """The 24-turn task, with its wrong prices put back before each pass. Some policies stop early."""
-    run, sizes = long_task.start(seed=99, window=10**6 if strategy == "keep everything" else 24_000), []
+    run = long_task.start(seed=99, window=10**6 if strategy == "keep everything" else 24_000)
     long_task.STRATEGIES[strategy](run)
-    run.use(lambda agent: sizes.append(sum(len(message["content"] or "") for message in agent.messages)))
     started, turns = time.perf_counter(), 0
     with suppress(LabkitError):
         for _ in range(passes):
-            for name, text in generated_files(99).items():
-                (run.workspace.root / name).write_text(text, encoding="utf-8")
             for text in run.task.turns:
                 run.agent.run(text)
                 turns += 1
-    return sum(sizes), time.perf_counter() - started, turns
+            for name, text in generated_files(99).items():
+                (run.workspace.root / name).write_text(text, encoding="utf-8")
+            call = {"id": "again", "function": {"name": "run_check", "arguments": "{}"}}
+            result = {"role": "tool", "tool_call_id": "again", "content": run_call(run.agent.tools, call)}
+            run.agent.messages += [{"role": "assistant", "tool_calls": [call]}, result]
+    return sum(run.sizes), time.perf_counter() - started, turns
 
 
 def main():
     def row(name, small, large):
-        growth = {"x bytes": large[0] / small[0], "x time": large[1] / small[1]}
+        growth = {"x sent": large[0] / small[0], "x time": large[1] / small[1]}
         return {"what": name, "seconds": small[1], "seconds at 10x": large[1], **growth}
 
     _simulator("vllm", 2), _agent("three layers", 1)  # the first call loads the tokenizer and the prices

@@ -17,9 +17,7 @@ from labkit.course.editions import edition, lessons
 from labkit.views.text import table
 
 USE_THE_DEFAULT_MODEL = ("02_kv_cache", "03_prefix_cache", "05_time", "06_recall")
-PEAK_MEGABYTES = (
-    "import resource; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)"  # on Linux
-)
+PEAK_MEGABYTES = "from benchmarks.audit_speed import peak_megabytes; print(peak_megabytes())"
 # From the learner's input to the frame after the picture has changed.
 WATCH = """panel => { window.shown = new Promise(done => {
     let started;
