@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import cast
 
 from labkit.errors import LabkitError
+from labkit.model.hub import DEFAULT_MODEL, ModelUnavailable, find_model
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,10 @@ def _widgets() -> str:
 
 
 def _model() -> str:
-    from labkit.model.hub import DEFAULT_MODEL, find_model
     from labkit.serving.engine import load_engine
 
     if not find_model(DEFAULT_MODEL):
-        raise LabkitError("not on this disk, so the lessons show their recordings")
+        raise ModelUnavailable("not on this disk, so the lessons show their recordings")
     return f"{load_engine(DEFAULT_MODEL).name} loads"
 
 
@@ -98,4 +98,9 @@ def examine() -> Iterator[Finding]:
         try:
             yield Finding(name, check())
         except Exception as error:  # a broken installation can raise anything
-            yield Finding(name, str(error) or type(error).__name__, fix, required=name != "model")
+            yield Finding(
+                name,
+                str(error) or type(error).__name__,
+                fix,
+                required=not isinstance(error, ModelUnavailable),
+            )
