@@ -75,7 +75,7 @@ class Decoder:
         return KVCache(self.config, self.embedding.dtype)
 
     def norm(self, x: Tensor, gain: Tensor) -> Tensor:
-        return F.rms_norm(x, gain.shape, gain, self.config.norm_eps)
+        return kernels.rms_norm(x, gain, self.config.norm_eps)
 
     def split_heads(self, x: Tensor) -> Tensor:
         return x.view(*x.shape[:-1], -1, self.config.head_dim).transpose(-2, -3)

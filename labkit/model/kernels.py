@@ -1,4 +1,4 @@
-"""How are the decoder's two heavy operations made fast on a CPU? Neither changes what is computed."""
+"""How are the decoder's operations made fast on a CPU? None of this changes what is computed."""
 
 import math
 from functools import lru_cache
@@ -45,3 +45,16 @@ def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 @lru_cache(maxsize=1)  # every layer asks for the same one
 def _future_mask(new: int, total: int, group: int, dtype: torch.dtype) -> Tensor:
     return torch.full((new, total), -math.inf, dtype=dtype).triu(total - new + 1).repeat(group, 1)
+
+
+def rms_norm(x: Tensor, gain: Tensor, eps: float) -> Tensor:
+    """`x / sqrt(mean(x ** 2) + eps) * gain`, in fewer small steps than `F.rms_norm` takes on a CPU."""
+    length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=torch.float32)
+    mean_square = torch.addcmul(_constant(eps), length, length, value=1 / x.shape[-1])
+    return (x * mean_square.rsqrt()).to(x.dtype) * gain
+
+
+@lru_cache
+@torch.inference_mode(False)  # so that training can use it too
+def _constant(value: float) -> Tensor:
+    return torch.tensor(value)
