@@ -1,4 +1,5 @@
 import json
+from unittest.mock import Mock
 
 import pytest
 import transformers
@@ -99,3 +100,15 @@ def test_the_parser_gives_valid_json_or_nothing(text):
 def test_calls_may_come_in_separate_tags_and_the_last_may_be_unclosed():
     text = f'{CALL_OPEN}{{"name": "a"}}{CALL_CLOSE}\n{CALL_OPEN}[{{"name": "b"}}]'
     assert [function.name for function in parse_calls(text)] == ["a", "b"]
+
+
+def test_unchanged_history_is_not_tokenized_again(template, monkeypatch):
+    history = [
+        {"role": "user", "content": f"Turn {turn}: 你好.\n\nA second paragraph."} for turn in range(20)
+    ]
+    tokens(template, history)
+    spy = Mock(wraps=template.tokenizer.bpe)
+    monkeypatch.setattr(template.tokenizer, "bpe", spy)
+    tokens(template, [*history, {"role": "user", "content": "Only this is new."}])
+    [call] = spy.encode_batch_fast.call_args_list
+    assert call.args[0][0].endswith("Only this is new.")
