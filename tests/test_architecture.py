@@ -17,6 +17,7 @@ TOP_DOWN = [
     "model",
     "prompt",
     "prefix",
+    "files",
     "errors",
     "paths",
 ]

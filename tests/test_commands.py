@@ -88,11 +88,14 @@ def test_doctor_passes_without_a_model_and_names_the_fix_for_a_dead_endpoint(lab
 
 
 def test_the_web_pages_link_to_each_other(labkit, tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/00_start.html").write_text("mine")
     labkit("html")
+    assert [file.read_text() for file in tmp_path.glob("site/earlier-*/*")] == ["mine"]
     linked = set(
         re.findall(r'href="(\d\w+\.\w+)"', (tmp_path / "site/00_start.html").read_text(encoding="utf-8"))
     )
-    assert linked | {"00_start.html"} == {page.name for page in (tmp_path / "site").iterdir()}
+    assert linked | {"00_start.html"} == {page.name for page in tmp_path.glob("site/*.html")}
     assert len(linked) == 10
 
 

@@ -12,4 +12,7 @@ def html(folder: Path, lang: str) -> None:
     """Write the course, with its outputs, as web pages in DIR (default: site)."""
     from labkit.course.lab import write_html
 
-    click.echo(f"Open {write_html(folder if lang == 'en' else folder / lang, lang)}")
+    folder = folder if lang == "en" else folder / lang
+    for file in write_html(folder, lang).kept:
+        click.echo(f"{file.name} was not labkit's own page, so it is kept as {file}.")
+    click.echo(f"Open {folder / '00_start.html'}")

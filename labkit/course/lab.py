@@ -8,6 +8,7 @@ from pathlib import Path
 import nbformat
 from nbformat.sign import NotebookNotary
 
+from labkit.course.delivery import Delivery, deliver
 from labkit.course.editions import edition, lessons
 
 
@@ -40,14 +41,11 @@ def open_lab(folder: Path, jupyter_options: Sequence[str] = ()) -> None:
     LabApp.launch_instance([*options, *jupyter_options])
 
 
-def write_html(folder: Path, lang: str = "en") -> Path:
-    """Returns the start page."""
+def write_html(folder: Path, lang: str = "en") -> Delivery:
     from nbconvert import HTMLExporter
 
-    folder.mkdir(parents=True, exist_ok=True)
-    exporter = HTMLExporter(exclude_input_prompt=True, exclude_output_prompt=True)
+    exporter, pages = HTMLExporter(exclude_input_prompt=True, exclude_output_prompt=True), {}
     for lesson in lessons():
         page, _ = exporter.from_notebook_node(edition(lesson, lang), {"metadata": {"name": lesson.stem}})
-        page = re.sub(r'(href="\d\w+)\.ipynb', r"\1.html", page)
-        (folder / f"{lesson.stem}.html").write_text(page, encoding="utf-8")
-    return folder / f"{lessons()[0].stem}.html"
+        pages[f"{lesson.stem}.html"] = re.sub(r'(href="\d\w+)\.ipynb', r"\1.html", page).encode()
+    return deliver(folder, pages)
