@@ -23,4 +23,6 @@ def main() -> None:
     try:
         cli()
     except (LabkitError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        from labkit.agent.console import printable
+
+        sys.exit(printable(f"Error: {error}"))  # it may quote a server or a file

@@ -9,16 +9,16 @@ from click.testing import CliRunner
 from labkit.agent import console
 from labkit.agent.sample import copy_project, wrong_prices
 from labkit.cli import cli
-from labkit.serving.client import ContextOverflow
+from labkit.serving.client import estimate_tokens
+from labkit.serving.failures import ContextOverflow
+from tests.streams import call, calls, delta, says
 
 FIX = "Fix the bay letter prices"
 
 
 @pytest.fixture
-def shop(tmp_path, monkeypatch):
-    for name in ("HOME", "USERPROFILE"):
-        monkeypatch.setenv(name, str(tmp_path))
-    return copy_project(tmp_path / "商店 shop")
+def shop(home):
+    return copy_project(home / "商店 shop")
 
 
 def labkit(*arguments, root, typed=""):
@@ -86,20 +86,56 @@ def test_the_stand_in_declines_other_work_and_the_log_holds_the_request(shop, tm
     )
 
 
-def test_a_live_model_gets_its_reasoning_back_and_survives_a_bad_call(shop, provider):
-    call = {"index": 0, "id": "a", "function": {"name": "read_file", "arguments": "{oops"}}
-    provider.reply = [
-        {
-            "choices": [
-                {"delta": {"reasoning_content": "hm", "tool_calls": [call]}, "finish_reason": "tool_calls"}
-            ]
-        }
+def live(*options, root):
+    return labkit("agent", "Work", "--model", "live", "--yes", *options, root=root)
+
+
+@pytest.mark.parametrize(
+    "stream, said",
+    [
+        (says("Half an ans", "length"), "cut short (finish_reason: length).\nHalf an ans"),
+        (says("", "content_filter"), "content_filter"),
+        (says(" "), "empty"),
+        ([delta("stop", refusal="I will not")], "I will not"),
+        ([delta("length", tool_calls=[call("delete_file", {"path": "README.md"})])], "cut short"),
+        (calls("answer", text=""), "The answer is empty"),
+    ],
+)
+def test_a_reply_that_is_not_whole_is_a_failure_and_the_run_can_go_on(shop, provider, stream, said):
+    provider.script = [stream]
+    result = live(root=shop)
+    assert result.exit_code == 1 and said in str(result.exception) and (shop / "README.md").exists()
+    provider.script = [says("Done")]
+    assert live("--resume", run_name(result), root=shop).exit_code == 0
+    assert all(m["content"].strip() or m["tool_calls"] for m in provider.bodies[-1]["messages"])
+
+
+@pytest.mark.parametrize("broken", [call("read_file", "{oops"), call("read file!", "[]")])
+def test_broken_calls_are_shown_soon_stop_the_turn_and_are_not_sent_back(shop, provider, broken):
+    provider.script = [[delta("tool_calls", tool_calls=[broken])]]
+    result = live(root=shop)
+    assert "4 steps in a row failed" in str(result.exception)
+    assert len(provider.bodies) == result.output.count("  Error: ") == 4
+    function = provider.bodies[-1]["messages"][-2]["tool_calls"][0]["function"]
+    assert function["arguments"] == "{}" and function["name"] in ("read_file", "unknown")
+
+
+def test_the_terminal_shows_all_that_a_live_model_is_sent(shop, provider):
+    provider.script = [calls("grep", pattern="bay_letter_mini"), says("Done")]
+    shown = live(root=shop).output
+    for message in provider.bodies[-1]["messages"][::3]:
+        assert all(line in shown for line in message["content"].split("\n"))
+    assert provider.bodies[-1]["messages"][3]["content"].count("\n") == 29
+
+
+@pytest.mark.parametrize("window", ["4000", "24000"])
+def test_long_reads_do_not_stop_a_compacting_run(shop, provider, window):
+    reads = [
+        call("read_file", {"path": "tariff.txt", "start_line": n}, index=n, id=f"c{n}") for n in range(6)
     ]
-    log = shop.parent / "log.jsonl"
-    result = labkit("agent", FIX, "--model", "live", "--max-steps", "2", "--log", str(log), root=shop)
-    assert "2 steps" in str(result.exception) and result.output.count("live: sending about") == 2
-    *_, asked, answered = json.loads(log.read_bytes().splitlines()[1])["request"]["messages"]
-    assert asked["reasoning_content"] == "hm" and "valid JSON" in answered["content"]
+    provider.script = [[delta("tool_calls", tool_calls=reads)], says("Done")]
+    assert live("--compact", "--window", window, root=shop).exit_code == 0
+    assert estimate_tokens(provider.bodies[-1]) < 0.75 * int(window)
 
 
 def test_a_diff_cannot_hide_lines_with_escape_codes():

@@ -10,8 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labkit.agent import backups, file_tools
-from labkit.agent.tools import coding_tools, confirmed, reading_tools, run_call, shell_check
+from labkit.agent import file_tools
+from labkit.agent.check import shell_check
+from labkit.agent.tools import coding_tools, confirmed, reading_tools, run_call
+from labkit.agent.undo import take_back
 from labkit.agent.workspace import MAX_FILE_BYTES, Workspace
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs links, pipes or process groups")
@@ -52,7 +54,7 @@ def assert_every_tool_refuses(workspace, path):
     ):
         assert result.startswith("Error: ") and len(result) < 300
     assert contents(workspace.root.parent) == before
-    assert call(workspace, "grep", pattern="SECRET") == "No matches."
+    assert call(workspace, "grep", pattern="SECRET").startswith("No matches.")
 
 
 def python(code):
@@ -71,9 +73,13 @@ def test_the_results_have_these_forms(workspace):
     assert call(workspace, "grep", pattern="你.") == "文档/说明.md:1: 你好"
 
 
-def test_a_long_file_is_read_whole_but_a_long_search_is_cut(workspace):
+def test_a_long_file_comes_in_pages_and_a_long_search_is_cut(workspace):
     workspace.write("long.txt", "line\n" * 3000)
-    assert call(workspace, "read_file", path="long.txt").count("\n") == 3000
+    first = call(workspace, "read_file", path="long.txt")
+    assert first.startswith("long.txt, lines 1-2400 of 3000") and "Read on with start_line=2401" in first
+    assert call(workspace, "read_file", path="long.txt", start_line=2401).count("\nline") == 600
+    workspace.write("wide.txt", "x" * 500_000)
+    assert len(call(workspace, "read_file", path="wide.txt")) < 12_100
     assert call(workspace, "grep", pattern="line").endswith(":200: line\n(Only the first 200 are shown.)")
 
 
@@ -144,12 +150,19 @@ def test_a_state_folder_inside_the_workspace_is_private(workspace):
 
 @pytest.mark.parametrize(
     "content",
-    [b"SECRET\0", "SECRET".encode("utf-16"), b"SECRET\xe9", b"SECRET" * MAX_FILE_BYTES],
-    ids=["binary", "utf-16", "latin-1", "huge"],
+    [
+        b"SECRET\0",
+        "SECRET".encode("utf-16"),
+        b"SECRET\xe9",
+        "SECRET 中文".encode("gbk"),
+        b"SECRET" * MAX_FILE_BYTES,
+    ],
+    ids=["binary", "utf-16", "latin-1", "gbk", "huge"],
 )
 def test_binary_and_huge_files_give_a_short_error(workspace, content):
     (workspace.root / "blob").write_bytes(content)
     assert_every_tool_refuses(workspace, "blob")
+    assert call(workspace, "grep", pattern="two").endswith("too large or unreadable: blob.)")
 
 
 def test_a_pattern_that_would_hang_a_backtracking_engine_returns(workspace):
@@ -196,7 +209,7 @@ def test_an_interrupted_change_leaves_the_file_whole(workspace, monkeypatch, int
             raise KeyboardInterrupt
         replace(source, target)
 
-    monkeypatch.setattr(backups.os, "replace", interrupt)
+    monkeypatch.setattr(os, "replace", interrupt)
     with pytest.raises(KeyboardInterrupt):
         call(workspace, "write_file", path="src/app.py", content="new")
     assert contents(workspace.root) == before
@@ -214,9 +227,9 @@ def test_a_run_can_be_undone_and_so_can_the_undoing(workspace, tmp_path):
     after = contents(workspace.root)
 
     undoing = Workspace(workspace.root, tmp_path / "undoing")
-    undoing.restore(Workspace(workspace.root, workspace.state).backups.originals())
+    take_back(workspace.backups.changes(), undoing)
     assert contents(workspace.root) == before and app.stat().st_mode == mode
-    Workspace(workspace.root, tmp_path / "redoing").restore(undoing.backups.originals())
+    take_back(undoing.backups.changes(), Workspace(workspace.root, tmp_path / "redoing"))
     assert contents(workspace.root) == after
 
 
@@ -238,9 +251,14 @@ def test_no_call_raises_or_shows_where_the_workspace_is(name, arguments):
 
 def test_a_malformed_call_is_told_what_is_wrong(workspace):
     assert run_call(coding_tools(workspace), {}).startswith("Error: There is no such tool. Choose from list")
-    assert call(workspace, "read_file") == "Error: read_file needs path."
-    assert call(workspace, "read_file", path="a", end_line="2") == "Error: end_line must be of type integer."
-    assert call(workspace, "run_check", command="ls") == "Error: run_check takes no arguments."
+    assert call(workspace, "read_file") == "Error: read_file must contain ['path'] properties."
+    assert (
+        call(workspace, "read_file", path="a", end_line=2.0) == "Error: read_file.end_line must be integer."
+    )
+    assert (
+        call(workspace, "run_check", command="ls")
+        == "Error: run_check must not contain {'command'} properties."
+    )
 
 
 def test_a_declined_call_does_nothing_and_was_shown_with_its_diff(workspace):

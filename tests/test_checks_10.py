@@ -93,7 +93,9 @@ def test_dropping_what_is_needed_gets_no_score(problem):
     [
         (lambda old: old, "one string"),
         (
-            lambda old: "\n".join(m["content"] for m in old if m["role"] == "user" and "name" not in m),
+            lambda old: "\n".join(
+                m["content"] for m in old if m["role"] == "user" and not m["content"].startswith("[From")
+            ),
             "not two",
         ),
         (lambda old: "\n".join(m["content"] for m in old), "Cannot make room"),

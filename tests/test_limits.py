@@ -69,3 +69,15 @@ def send(url):
 start = lambda server, url: threading.Thread(target=send, args=[url]).start()
 loopback.serve(lambda: client.load_server("sim:vllm"), 0, start)"""
     assert "at most 16 MiB" in capped(code, tmp_path)
+
+
+@pytest.mark.parametrize("field", ["content", "reasoning_content"])
+def test_a_prompt_far_past_the_window_is_refused_with_a_true_count(tmp_path, field):
+    code = f"""
+from labkit import connect
+from labkit.errors import LabkitError
+try:
+    connect("sim:deepseek").ask([{{"role": "assistant", "{field}": "a b " * 3_900_000}}])
+except LabkitError as error:
+    print(type(error).__name__, error)"""
+    assert "ContextOverflow" in (said := capped(code, tmp_path)) and "1000001 or more in the messages" in said

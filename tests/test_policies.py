@@ -12,13 +12,14 @@ from hypothesis import strategies as st
 
 from labkit.agent import forgetting, layers, remedies, triggers
 from labkit.agent.compaction import FREE_PROMPT, STRUCTURED_PROMPT, CannotCompact, Compaction, summary
-from labkit.agent.history import from_user, request_tokens, split, text_of
+from labkit.agent.history import from_user, request_tokens, split
 from labkit.agent.loop import Agent
 from labkit.agent.notes import Notes
 from labkit.agent.reread import CHANGED, classify, pointers_and_notes
 from labkit.agent.tools import coding_tools, run_call
 from labkit.agent.workspace import Workspace
-from labkit.prompt.messages import Message
+from labkit.experiments import long_task
+from labkit.prompt.messages import Message, text_of
 from labkit.serving.client import connect
 
 WINDOW = 3000
@@ -138,7 +139,7 @@ def test_a_compaction_that_cannot_free_enough_stops_with_a_reason_and_asks_nothi
 
 @pytest.mark.parametrize(
     ("written", "reason"),
-    [("long " * WINDOW, "would still take"), ("", "did not write")],
+    [("long " * WINDOW, "would still take"), ("", "did not finish")],
     ids=["long", "empty"],
 )
 def test_a_useless_summary_is_asked_for_once_and_changes_nothing(written, reason, workspace):
@@ -233,4 +234,39 @@ def test_a_tool_loads_once(workspace):
     tools = remedies.on_demand(coding_tools(workspace))
     call = {"function": {"name": "load_tool", "arguments": '{"tool": "grep"}'}}
     assert [run_call(tools, call)[:6] for _ in range(2)] == ["Loaded", "Error:"]
-    assert [tool.name for tool in tools] == ["load_tool", "answer", "grep"]
+    assert [tool.name for tool in tools if tool.offered()] == ["load_tool", "grep", "answer"]
+
+
+@pytest.mark.parametrize("shorten", ["cut to hits", "scratchpad", "mask every step", "pointers + notes"])
+def test_a_shortened_read_of_an_untouched_file_is_not_called_changed(shorten):
+    run = long_task.start(window=6000)
+    (long_task.REMEDIES | long_task.STRATEGIES)[shorten](run)
+    run.agent.messages += [{"role": "user", "content": "Look at bay_letter_mini_slow."}]
+    for number, path in enumerate(["shop/bay.py", "shop/city.py", "shop/east.py"] + ["README.md"] * 10):
+        call = {"id": str(number), "function": {"name": "read_file", "arguments": json.dumps({"path": path})}}
+        result = {"role": "tool", "tool_call_id": call["id"], "content": run_call(run.agent.tools, call)}
+        run.agent.messages += [{"role": "assistant", "tool_calls": [call]}, result]
+        run.agent.policies[0](run.agent)
+    assert len(run.agent.messages[3]["content"]) < 1000
+    assert classify(run.agent.messages, run.workspace)[3].rereadable
+    run.workspace.write("shop/bay.py", "changed")
+    assert classify(run.agent.messages, run.workspace)[3].rereadable == (shorten == "mask every step")
+
+
+def test_tools_on_demand_work_beside_other_tools():
+    run = long_task.start(turns=8, window=100_000)
+    run.agent.tools = remedies.on_demand(run.agent.tools)
+    run.use(None, run.notes.tool)
+    assert len(run.agent.schemas) == 3 and run.play().judgement.passed and len(run.agent.schemas) == 7
+
+
+def test_an_error_does_not_outlive_a_successful_replay():
+    run = long_task.start()
+    assert run.play().error
+    run.use(forgetting.sliding_window(run.window))
+    assert run.play().error is None
+
+
+def test_no_messages_count_as_none():
+    agent = long_task.start().play(2).agent
+    assert request_tokens(agent, []) < request_tokens(agent, agent.messages[:1]) < request_tokens(agent)

@@ -73,3 +73,11 @@ def test_scopes_share_nothing():
     cache = PrefixCache()
     cache.store(ids([1, 2, 3]), "tenant a")
     assert [cache.match(ids([1, 2, 3]), scope).length for scope in ("tenant a", "tenant b")] == [3, 0]
+
+
+@given(prompts, prompts, st.sampled_from([np.int32, np.int64, np.uint32]))
+def test_the_type_of_integer_makes_no_difference(stored, asked, dtype):
+    cache = PrefixCache()
+    cache.store(ids(stored[:4]))
+    cache.store(ids(stored))
+    assert cache.match(np.array(asked, dtype)).length == common_prefix(stored, asked)

@@ -3,10 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from labkit.agent.history import CONTEXT, Split, context_message, request_tokens, split
+from labkit.agent.history import (
+    Split,
+    context_message,
+    from_harness,
+    request_tokens,
+    shortened,
+    split,
+    tokens,
+)
 from labkit.agent.loop import Agent
 from labkit.errors import LabkitError
-from labkit.prompt.messages import Json
+from labkit.prompt.messages import Json, text_of
 
 Trigger = Callable[[Agent], bool]
 Rewrite = Callable[[Agent, Split], list[Json]]  # returns what takes the place of `old`
@@ -44,15 +52,19 @@ class Compaction:
         if not (too_full or any(trigger(agent) for trigger in self.triggers)):
             return
         parts = split(agent.messages, self.tail_share * self.window)
-        if not too_full and all(message.get("name") == CONTEXT for message in parts.old):
+        if not too_full and all(map(from_harness, parts.old)):
             return  # nothing has become old since the last compaction
         # Checked first, because a rewrite may cost a request.
-        self._must_fit(agent, parts.head + parts.tail, "the head and the newest steps alone take")
-        messages = parts.head + self.rewrite(agent, parts) + parts.tail
-        self.rounds.append(
-            (before, self._must_fit(agent, messages, "the compacted history would still take"))
+        self._must_fit(
+            agent, parts.head + _clipped(parts.tail, 0), "the head and the newest steps alone take"
         )
-        agent.messages[:] = messages
+        front, tail = parts.head + self.rewrite(agent, parts), parts.tail
+        if tokens(tail) > (room := self.level * self.window - request_tokens(agent, front)):
+            tail = _clipped(tail, room / 2)
+        self.rounds.append(
+            (before, self._must_fit(agent, front + tail, "the compacted history would still take"))
+        )
+        agent.messages[:] = front + tail
 
     def _must_fit(self, agent: Agent, messages: list[Json], what: str) -> int:
         """A result above the level would trigger another compaction at the next step, and so on for ever."""
@@ -65,12 +77,25 @@ class Compaction:
         return size
 
 
+def _clipped(tail: list[Json], room_tokens: float) -> list[Json]:
+    """The newest step is always kept, so when its results are too large they share the room."""
+    results = sum(message["role"] == "tool" for message in tail)
+
+    def clip(result: Json) -> Json:
+        text, share = text_of(result), max(0, room_tokens) / results / tokens([result])
+        start = text[: int(share * len(text))].rpartition("\n")[0]
+        short = shortened(text, f"{start}\n(Cut to fit the window. Ask for less at a time.)")
+        return result | {"content": min(text, short, key=len)}
+
+    return [clip(message) if message["role"] == "tool" else message for message in tail]
+
+
 def summary(prompt: str = FREE_PROMPT) -> Rewrite:
     def rewrite(agent: Agent, parts: Split) -> list[Json]:
         # The same tools, settings and messages with the question last, so the prefix cache serves the rest.
         reply = agent.ask([*parts.head, *parts.old, {"role": "user", "content": prompt}])
-        if not reply.text.strip() or reply.message.get("tool_calls"):
-            raise CannotCompact("Cannot make room: the model was asked for a summary and did not write one.")
+        if reply.problem or reply.message.get("tool_calls"):
+            raise CannotCompact("Cannot make room: the model was asked for a summary and did not finish one.")
         return [context_message(f"Summary of the earlier work:\n{reply.text}"), *parts.unfinished_request]
 
     return rewrite

@@ -1,15 +1,12 @@
-"""What does the person at the terminal see? Each call, its result, and each request's usage."""
+"""What does the person at the terminal see? Each call, what the model is told, and each request's usage."""
 
-import json
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import click
 
-from labkit.agent.tools import Tool
-from labkit.agent.workspace import ToolError
+from labkit.prompt.messages import Json, text_of
 from labkit.serving.client import Connection
 from labkit.serving.reply import Reply
 
@@ -37,36 +34,36 @@ def confirm(description: str) -> bool:
     return click.confirm("Allow?")
 
 
-def narrated(tools: Sequence[Tool], announce: bool) -> list[Tool]:
-    """The same tools, each showing how its result begins and, with `announce`, the call too."""
+@dataclass
+class Narrator:
+    server: Connection
+    announces_calls: bool  # otherwise each is shown when it is confirmed
+    _calls: dict[str, Json] = field(default_factory=dict)
 
-    def narrate(tool: Tool) -> Tool:
-        def run(**arguments: Any) -> str:
-            if announce:
-                say(f"{tool.name} {_brief(json.dumps(arguments, ensure_ascii=False))}", bold=True)
-            try:
-                result = tool.run(**arguments)
-            except ToolError as error:
-                say(f"  {tool.name}: {error}", fg="yellow")
-                raise
-            say(f"  {_brief(result)}")
-            return result
+    def reply(self, reply: Reply) -> None:
+        self._calls = {call["id"]: call["function"] for call in reply.message.get("tool_calls", [])}
+        if reply.text and self._calls:
+            say(reply.text)
+        if not (usage := reply.usage):
+            say("[the server reported no usage]", dim=True)
+            return
+        cached = "?" if usage.cached_tokens is None else f"{usage.cached_tokens:,}"
+        line = f"prompt {usage.prompt_tokens:,}, cached {cached}, output {usage.completion_tokens:,}"
+        cost = self.server.cost(reply)
+        say(f"[{line}]" if cost is None else f"[{line}, simulated ${cost:.4f}]", dim=True)
 
-        return replace(tool, run=run)
-
-    return [tool if tool.name == "answer" else narrate(tool) for tool in tools]
-
-
-def show_usage(server: Connection, reply: Reply) -> None:
-    if reply.text and reply.message.get("tool_calls"):
-        say(reply.text)
-    if not (usage := reply.usage):
-        say("[the server reported no usage]", dim=True)
-        return
-    cached = "?" if usage.cached_tokens is None else f"{usage.cached_tokens:,}"
-    line = f"prompt {usage.prompt_tokens:,}, cached {cached}, output {usage.completion_tokens:,}"
-    cost = server.cost(reply)
-    say(f"[{line}]" if cost is None else f"[{line}, simulated ${cost:.4f}]", dim=True)
+    def message(self, message: Json) -> None:
+        """A result that will leave this machine is shown whole."""
+        if message["role"] != "tool":
+            return
+        call, result = self._calls[message["tool_call_id"]], text_of(message)
+        failed = result.startswith("Error:")
+        if call["name"] == "answer" and not failed:
+            return
+        if self.announces_calls or failed:
+            say(f"{call['name']} {_brief(call['arguments'])}", bold=True)
+        shown = result if self.server.endpoint else _brief(result)
+        say("  " + shown.replace("\n", "\n  "), fg="yellow" if failed else None)
 
 
 def _brief(text: str) -> str:

@@ -2,15 +2,19 @@
 
 import difflib
 import re
-from itertools import islice
+from bisect import bisect_right
+from itertools import accumulate
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
+from labkit.agent.masking import MASK
 from labkit.agent.workspace import ToolError, Workspace
 
 MAX_ROWS = 200  # of a listing or a search
 MAX_HIT_CHARACTERS = 300
+MAX_NAMED = 30  # of the files that a search skipped
 BOM = "\ufeff"
+_MEDIA = re.compile(r"\.(png|jpe?g|gif|ico|webp|woff2?|ttf|pdf|zip|pyc)$", re.IGNORECASE)  # named last
 
 
 def list_dir(workspace: Workspace, path: str = ".") -> str:
@@ -24,23 +28,28 @@ def grep(workspace: Workspace, pattern: str, path: str = ".") -> str:
     except SchemaError as error:
         reason = str(error).splitlines()[-1].strip().removeprefix("error: ")
         raise ToolError(f"The pattern is not a usable regular expression: {reason}") from None
-    in_folder = workspace.locate(path).is_dir()
-
-    def lines_of(name: str) -> list[str]:
+    in_folder, hits, skipped = workspace.locate(path).is_dir(), [], []
+    for name in workspace.files(path):
         try:
-            return _lines(workspace.read(name))
+            text = workspace.read_unmasked(name)
         except (ToolError, OSError):
-            if in_folder:
-                return []
-            raise
-
-    hits = (
-        f"{name}:{number}: {line[:MAX_HIT_CHARACTERS]}"
-        for name in workspace.files(path)
-        for number, line in enumerate(lines_of(name), 1)
-        if matches(line)
-    )
-    return _first_rows(list(islice(hits, MAX_ROWS + 1))) or "No matches."
+            if not in_folder:
+                raise
+            skipped.append(name)
+            continue
+        # Masking is the slow part, so it waits for a match. What counts is a match in the masked text.
+        if any(map(matches, _lines(text))):
+            lines = enumerate(_lines(workspace.masks.hide(text)), 1)
+            hits += [f"{name}:{at}: {line[:MAX_HIT_CHARACTERS]}" for at, line in lines if matches(line)]
+        if len(hits) > MAX_ROWS:
+            break
+    result = _first_rows(hits) or "No matches."
+    if skipped:
+        skipped.sort(key=lambda name: bool(_MEDIA.search(name)))
+        named = ", ".join(skipped[:MAX_NAMED])
+        more = f" and {len(skipped) - MAX_NAMED} more" if len(skipped) > MAX_NAMED else ""
+        result += f"\n(Not searched, as not UTF-8, too large or unreadable: {named}{more}.)"
+    return result
 
 
 def read_file(workspace: Workspace, path: str, start_line: int = 1, end_line: int | None = None) -> str:
@@ -48,10 +57,17 @@ def read_file(workspace: Workspace, path: str, start_line: int = 1, end_line: in
     name = workspace.name(workspace.locate(path))
     if not lines:
         return f"{name} is empty."
-    first, last = max(start_line, 1), len(lines) if end_line is None else min(end_line, len(lines))
-    if first > last:
+    first, wanted = max(start_line, 1), len(lines) if end_line is None else min(end_line, len(lines))
+    if first > wanted:
         raise ToolError(f"That range holds no lines: {name} has lines 1-{len(lines)}.")
-    return "\n".join([f"{name}, lines {first}-{last} of {len(lines)}:", *lines[first - 1 : last]])
+    ends = list(accumulate(len(line) + 1 for line in lines[first - 1 : wanted]))
+    last = first - 1 + max(1, bisect_right(ends, workspace.page_characters))
+    page = "\n".join(lines[first - 1 : last])
+    if len(page) > workspace.page_characters:
+        page = f"{page[: int(workspace.page_characters)]}\n(The rest of this very long line is not shown.)"
+    if last < wanted:
+        page += f"\n(The page ends here. Read on with start_line={last + 1}, or use grep.)"
+    return f"{name}, lines {first}-{last} of {len(lines)}:\n{page}"
 
 
 def write_file(workspace: Workspace, path: str, content: str) -> str:
@@ -65,7 +81,6 @@ def edit_file(workspace: Workspace, path: str, old: str, new: str) -> str:
 
 
 def delete_file(workspace: Workspace, path: str) -> str:
-    workspace.read(path)  # what cannot be shown for confirmation is not deleted
     workspace.delete(path)
     return f"Deleted {path}."
 
@@ -85,6 +100,9 @@ def edited(workspace: Workspace, path: str, old: str, new: str) -> str:
     start = plain.find(old)
     if start < 0:
         raise ToolError(f"`old` is not in {path}. Read the file and copy the text exactly.")
+    spans = (mask.span() for mask in MASK.finditer(plain))
+    if any(opens < edge < closes for opens, closes in spans for edge in (start, start + len(old))):
+        raise ToolError("`old` holds part of a mask. Take the mask whole, or leave it out.")
     if plain.find(old, start + 1) >= 0:
         raise ToolError(f"`old` is in {path} more than once. Include more of the text around it.")
     # Where each CRLF sits in `plain`, which is one character shorter for every one before it.

@@ -1,13 +1,17 @@
 """Where may a history be cut? Between steps, and never between a call and its result."""
 
+import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from labkit.agent.loop import Agent
-from labkit.prompt.messages import Json
+from labkit.prompt.messages import Json, text_of
 from labkit.serving.client import estimate_tokens
 
-CONTEXT = "context"  # the `name` on a message that a policy wrote, so it is never taken for the user's words
+# Opens a message that a policy wrote. A `name` would be neater, but some providers refuse one.
+CONTEXT = "[From the harness, not from the user]\n"
+_FINGERPRINT = re.compile(r" \[of ([0-9a-f]{8})\]\Z")
 
 
 class Split(NamedTuple):
@@ -43,16 +47,26 @@ def with_calls(messages: Sequence[Json]) -> Iterator[tuple[Json, Json | None]]:
 
 
 def from_user(message: Json) -> bool:
-    return message["role"] == "user" and message.get("name") != CONTEXT
+    return message["role"] == "user" and not from_harness(message)
+
+
+def from_harness(message: Json) -> bool:
+    return message["role"] == "user" and text_of(message).startswith(CONTEXT)
 
 
 def context_message(text: str) -> Json:
-    return {"role": "user", "name": CONTEXT, "content": text}
+    return {"role": "user", "content": CONTEXT + text}
 
 
-def text_of(message: Json) -> str:
-    content = message.get("content") or ""
-    return content if isinstance(content, str) else "\n".join(part["text"] for part in content)
+def fingerprint(result: str) -> str:
+    """Of a result as its tool gave it, even once it has been `shortened`."""
+    kept = _FINGERPRINT.search(result[-14:])
+    return kept[1] if kept else hashlib.sha256(result.encode("utf-8", "surrogatepass")).hexdigest()[:8]
+
+
+def shortened(result: str, to: str) -> str:
+    """What a policy puts in a result's place. It can still be told whether the source has changed."""
+    return f"{to} [of {fingerprint(result)}]"
 
 
 def tokens(messages: Sequence[Json]) -> int:
@@ -61,5 +75,5 @@ def tokens(messages: Sequence[Json]) -> int:
 
 def request_tokens(agent: Agent, messages: Sequence[Json] | None = None) -> int:
     """An estimate for the agent's next request, or for the same request with other `messages`."""
-    body = {"messages": list(messages or agent.messages), "tools": [tool.schema for tool in agent.tools]}
-    return estimate_tokens(body)
+    messages = agent.messages if messages is None else messages
+    return estimate_tokens({"messages": list(messages), "tools": agent.schemas})

@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 
 from labkit.agent.compaction import STRUCTURED_PROMPT, Compaction, Trigger, summary
 from labkit.agent.extract import words
-from labkit.agent.history import CONTEXT, Split, context_message, from_user, text_of
+from labkit.agent.history import Split, context_message, from_harness, from_user
 from labkit.agent.loop import Agent
 from labkit.agent.notes import Notes
 from labkit.agent.reread import Pointer, classify, gist, save
 from labkit.agent.workspace import Workspace
-from labkit.prompt.messages import Json
+from labkit.prompt.messages import Json, text_of
 from labkit.prompt.tokenizer import bundled_tokenizer
 
 ANCHOR_SHARE = 0.1  # of the window
@@ -68,7 +68,7 @@ class Index:
                 self.pointers = [p for p in self.pointers if p.arguments != item.pointer.arguments] + [
                     item.pointer
                 ]
-            if item.rereadable or item.source == CONTEXT:
+            if item.rereadable or from_harness(item.message):
                 continue
             place = save(item, self.notes)
             if item.source in ("answer", "assistant") and item.text:

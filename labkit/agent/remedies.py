@@ -8,14 +8,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from labkit.agent.history import text_of, with_calls
-from labkit.agent.loop import Agent, Policy, StepLimit
+from labkit.agent.history import shortened, with_calls
+from labkit.agent.loop import Agent, NoAnswer, Policy
 from labkit.agent.notes import Notes
 from labkit.agent.reread import gist
 from labkit.agent.tools import Tool, takes
 from labkit.agent.workspace import ToolError
-from labkit.prompt.messages import Json
-from labkit.serving.client import ContextOverflow
+from labkit.prompt.messages import Json, text_of
+from labkit.serving.failures import ContextOverflow
 
 LONG_LINES = 60
 
@@ -48,7 +48,9 @@ def _shorten_long_reads(shorten: Callable[[str, Sequence[Json]], str]) -> Policy
         step = max(i for i, message in enumerate(agent.messages) if message["role"] != "tool")
         for result, call in with_calls(agent.messages[step:]):
             if call and call["function"]["name"] == "read_file" and _is_long(result["content"]):
-                result["content"] = shorten(result["content"], agent.messages[:step])
+                result["content"] = shortened(
+                    result["content"], shorten(result["content"], agent.messages[:step])
+                )
 
     return policy
 
@@ -73,7 +75,7 @@ def sub_agent(template: Agent) -> Tool:
     def run(task: str) -> str:
         try:
             return replace(template, messages=list(template.messages)).run(task)
-        except (StepLimit, ContextOverflow) as error:
+        except (NoAnswer, ContextOverflow) as error:
             raise ToolError(f"The sub-agent did not finish: {error}") from None
 
     description = "Hand a task to a sub-agent. It sees only this text, so include every rule that applies."
@@ -81,18 +83,21 @@ def sub_agent(template: Agent) -> Tool:
 
 
 def on_demand(tools: Sequence[Tool]) -> list[Tool]:
-    """A list that starts with the tools' names alone, and grows as the model loads their definitions."""
-    waiting = {tool.name: tool for tool in tools if tool.name != "answer"}
+    """The same tools, each left out of the request until the model has loaded it by name."""
+    names = [tool.name for tool in tools if tool.name != "answer"]
+    waiting = set(names)
 
     def load(tool: str) -> str:
         if tool not in waiting:
             raise ToolError(f"{tool} is loaded already, or does not exist.")
-        loaded.append(waiting.pop(tool))
+        waiting.remove(tool)
         return f"Loaded {tool}."
 
-    loader = Tool("load_tool", f"Load one of these tools: {', '.join(waiting)}.", takes("tool"), load)
-    loaded = [loader, *(tool for tool in tools if tool.name == "answer")]
-    return loaded
+    def deferred(tool: Tool) -> Tool:
+        return replace(tool, offered=lambda: tool.name not in waiting)
+
+    loader = Tool("load_tool", f"Load one of these tools: {', '.join(names)}.", takes("tool"), load)
+    return [loader, *map(deferred, tools)]
 
 
 def _is_long(result: str) -> bool:

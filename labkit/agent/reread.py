@@ -1,16 +1,16 @@
 """Can one definite action get this back? If so a pointer will do. If not, it goes to the notes."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from labkit.agent.compaction import Compaction
-from labkit.agent.history import Split, text_of, tokens, with_calls
+from labkit.agent.forgetting import MASK
+from labkit.agent.history import Split, fingerprint, from_harness, shortened, tokens, with_calls
 from labkit.agent.loop import Agent
 from labkit.agent.notes import Notes
 from labkit.agent.tools import reading_tools, run_call
 from labkit.agent.workspace import Workspace
-from labkit.prompt.messages import Json
+from labkit.prompt.messages import Json, text_of
 
 READS = ("list_dir", "grep", "read_file")
 CHANGED = "CHANGED since it was read"
@@ -26,7 +26,7 @@ class Pointer:
 
     @classmethod
     def to(cls, call: Json, result: str) -> "Pointer":
-        return cls(call["function"]["name"], call["function"]["arguments"], gist(result), _digest(result))
+        return cls(call["function"]["name"], call["function"]["arguments"], gist(result), fingerprint(result))
 
     def follow(self, workspace: Workspace) -> str:
         """What the same call gives now. Only reading tools are on offer, so this has no side effect."""
@@ -35,7 +35,7 @@ class Pointer:
         )
 
     def is_stale(self, workspace: Workspace) -> bool:
-        return _digest(self.follow(workspace)) != self.digest
+        return fingerprint(self.follow(workspace)) != self.digest
 
     def text(self, workspace: Workspace) -> str:
         when = CHANGED if self.is_stale(workspace) else "Unchanged so far"
@@ -54,9 +54,9 @@ class Item:
 
     @property
     def source(self) -> str:
-        return (
-            self.call["function"]["name"] if self.call else self.message.get("name") or self.message["role"]
-        )
+        if self.call:
+            return self.call["function"]["name"]
+        return "context" if from_harness(self.message) else self.message["role"]
 
     @property
     def text(self) -> str:
@@ -75,6 +75,8 @@ def _classify(message: Json, call: Json | None, workspace: Workspace) -> Item:
     tool, result = call["function"]["name"], text_of(message)
     if result.startswith("Error:"):  # which includes a call that the user declined
         return Item(message, call, False, "the call failed, and may not fail again")
+    if result == MASK:
+        return Item(message, call, True, "nothing is left of it to keep")
     if tool == "answer":
         return Item(message, call, False, "a conclusion")
     if tool not in READS:
@@ -104,7 +106,8 @@ def pointers_and_notes(workspace: Workspace, window: int, notes: Notes | None = 
             return item.message
         # A model does not open notes unprompted, so the conclusion stays beside the path.
         text = _POINTER + item.pointer.text(workspace) if item.pointer else _NOTED + gist(item.text, lines=3)
-        return item.message | {"content": text if item.rereadable else f"{text} ({save(item, notes)})"}
+        text = text if item.rereadable else f"{text} ({save(item, notes)})"
+        return item.message | {"content": shortened(item.text, text)}
 
     def rewrite(agent: Agent, parts: Split) -> list[Json]:
         return [shrunk(item) for item in classify(parts.old, workspace)]
@@ -115,7 +118,3 @@ def pointers_and_notes(workspace: Workspace, window: int, notes: Notes | None = 
 def gist(text: str, lines: int = 1) -> str:
     """Tools put their conclusion first."""
     return " ".join(text.split("\n", lines)[:lines])[:200]
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()

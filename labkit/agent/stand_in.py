@@ -97,7 +97,7 @@ def _is_rule(sentence: str) -> bool:
 
 def _gist(message: Message) -> str:
     """What a summary is made from: all that was said, and the first line of each result."""
-    return message.text.partition("\n")[0] if message.role == "tool" else message.text
+    return message.text.partition("\n")[0] if message.role == "tool" else message.text.removeprefix(CONTEXT)
 
 
 class _View:
@@ -105,7 +105,7 @@ class _View:
 
     def __init__(self, request: ChatRequest) -> None:
         messages = request.messages
-        asked = [i for i, m in enumerate(messages) if m.role == "user" and m.name != CONTEXT]
+        asked = [i for i, m in enumerate(messages) if m.role == "user" and not m.text.startswith(CONTEXT)]
         turn = messages[asked[-1] :] if asked else []
         self.order = turn[0].text if turn else ""
         self.said = [m.text for m in messages if m.role != "tool" and m.text]

@@ -3,18 +3,16 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
+import fastjsonschema
+
 from labkit.agent import file_tools
-from labkit.agent.check import shell_check
 from labkit.agent.workspace import ToolError, Workspace
 from labkit.prompt.messages import Json
 
-__all__ = ["Tool", "coding_tools", "confirmed", "reading_tools", "run_call", "shell_check", "takes"]
-
 CHECK_WARNING = "The check runs code that the agent wrote, with your permissions. It is not a sandbox."
-_TYPES = {"string": str, "integer": int, "boolean": bool, "array": list, "object": dict}
 
 
 @dataclass(frozen=True)
@@ -24,6 +22,7 @@ class Tool:
     parameters: Json  # a JSON Schema
     run: Callable[..., str]  # called with the arguments as keywords
     preview: Callable[..., str] | None = None  # what `run` would do, for whoever confirms it
+    offered: Callable[[], bool] = lambda: True  # whether the model is told of it yet
 
     @property
     def schema(self) -> Json:
@@ -53,16 +52,29 @@ def reading_tools(workspace: Workspace) -> list[Tool]:
             takes("path", start_line="integer", end_line="integer"),
             partial(file_tools.read_file, workspace),
         ),
-        Tool("answer", "Give the user your final answer.", takes("text"), lambda text: text),
+        Tool("answer", "Give the user your final answer.", takes("text"), _answer),
     ]
 
 
+def _answer(text: str) -> str:
+    if not text.strip():
+        raise ToolError("The answer is empty.")
+    return text
+
+
 def coding_tools(workspace: Workspace, check: Callable[[], str] | None = None) -> list[Tool]:
+    def run_check() -> str:
+        if not check:
+            return "No check is set."
+        output = check()
+        workspace.look_again()
+        return workspace.masks.hide(output)
+
     def changing(
         name: str, description: str, parameters: Json, change: Callable[..., str], after: Callable[..., str]
     ) -> Tool:
         def run(**arguments: str) -> str:
-            return change(workspace, **arguments) + (f"\n{check()}" if check else "")
+            return change(workspace, **arguments) + (f"\n{run_check()}" if check else "")
 
         def preview(path: str, **arguments: str) -> str:
             diff = file_tools.diff(workspace, path, after(workspace, path, **arguments))
@@ -91,7 +103,7 @@ def coding_tools(workspace: Workspace, check: Callable[[], str] | None = None) -
             "run_check",
             "Run the project's check. It also runs by itself after every change.",
             takes(),
-            check or (lambda: "No check is set."),
+            run_check,
             (lambda: f"\n{CHECK_WARNING}") if check else None,
         ),
     ]
@@ -102,9 +114,10 @@ def run_call(tools: Sequence[Tool], call: Json) -> str:
     try:
         function = call.get("function")
         name = function.get("name") if isinstance(function, dict) else None
-        tool = next((tool for tool in tools if tool.name == name), None)
+        offered = [tool for tool in tools if tool.offered()]
+        tool = next((tool for tool in offered if tool.name == name), None)
         if tool is None:
-            raise ToolError(f"There is no such tool. Choose from {', '.join(t.name for t in tools)}.")
+            raise ToolError(f"There is no such tool. Choose from {', '.join(t.name for t in offered)}.")
         return tool.run(**_arguments(tool, call["function"].get("arguments")))
     except ToolError as error:
         return f"Error: {error}"
@@ -112,25 +125,33 @@ def run_call(tools: Sequence[Tool], call: Json) -> str:
         return f"Error: {error.strerror}."  # without the file's absolute path
 
 
-def _arguments(tool: Tool, written: Any) -> Json:
+def parse_arguments(written: Any) -> Json | None:
+    """None unless it is one JSON object that could be sent back."""
     try:
         arguments = json.loads(written or "{}")
-        json.dumps(arguments, ensure_ascii=False).encode()  # half a surrogate pair could not be sent back
+        json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()  # fails on half a surrogate pair
     except (ValueError, TypeError, RecursionError):
-        arguments = None
-    if not isinstance(arguments, dict):
-        raise ToolError("The arguments must be one valid JSON object.")
-    arguments = {name: value for name, value in arguments.items() if value is not None}
-    known, required = tool.parameters.get("properties", {}), tool.parameters.get("required", [])
-    if missing := [name for name in required if name not in arguments]:
-        raise ToolError(f"{tool.name} needs {', '.join(missing)}.")
-    for name, value in arguments.items():
-        if name not in known:
-            raise ToolError(f"{tool.name} takes {'only ' + ', '.join(known) if known else 'no arguments'}.")
-        kind = known[name].get("type")
-        if kind in _TYPES and type(value) is not _TYPES[kind]:
-            raise ToolError(f"{name} must be of type {kind}.")
-    return arguments
+        return None
+    return arguments if isinstance(arguments, dict) else None
+
+
+def _arguments(tool: Tool, written: Any) -> Json:
+    if (arguments := parse_arguments(written)) is None:
+        raise ToolError(f"The arguments must be one valid JSON object, and were: {ascii(written)[:200]}")
+    given = {name: value for name, value in arguments.items() if value is not None}
+    try:
+        return _validator(json.dumps(tool.parameters))(given)
+    except fastjsonschema.JsonSchemaValueException as error:
+        raise ToolError(f"{tool.name}{error.message.removeprefix('data')}.") from None
+
+
+@cache
+def _validator(schema: str) -> Callable[[Json], Json]:
+    strict = {
+        "$schema": "http://json-schema.org/draft-04/schema",
+        "additionalProperties": False,
+    }  # 2.0 is no int
+    return fastjsonschema.compile(strict | json.loads(schema))
 
 
 def confirmed(tools: Sequence[Tool], ask: Callable[[str], bool]) -> list[Tool]:

@@ -6,9 +6,10 @@ Policies run only before a request, when every call has its result, so no trigge
 import re
 
 from labkit.agent.compaction import Trigger
-from labkit.agent.history import from_user, request_tokens, text_of
+from labkit.agent.history import from_user, request_tokens
 from labkit.agent.loop import Agent
 from labkit.agent.workspace import ToolError, Workspace
+from labkit.prompt.messages import text_of
 from labkit.prompt.tokenizer import bundled_tokenizer
 
 

@@ -1,23 +1,29 @@
-"""Which files may the agent touch? Ordinary text files inside one folder, and none that holds secrets."""
+"""Which files may the agent touch? Text files inside one folder, and none that is private or ignored."""
 
 import fnmatch
 import os
 import re
 import stat
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from labkit.agent.backups import Backups
+from labkit.agent.ignored import IGNORE_FILES, Ignored
+from labkit.agent.masking import MASK, Masks
 from labkit.errors import LabkitError
 
 MAX_FILE_BYTES = 1_000_000
 MAX_WALKED_ENTRIES = 20_000
+PAGE_CHARACTERS = 12_000
+MAX_HIDDEN_BYTES, HIDDEN_FOLDER_ENTRIES = 100_000, 200  # how far hidden files are read for their secrets
 
-# A secret is known by its name alone. Version control is here too, since writing a hook runs code.
+# Hidden whatever the ignore files say. Version control is here too, since writing a hook runs code.
+_HISTORY = (".git", ".hg", ".svn", ".labkit")
 PRIVATE_NAMES = (
-    *(".git", ".hg", ".svn", ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".labkit"),
+    *(*_HISTORY, ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker"),
     *(".env", ".env[._-]*", "*.env", ".envrc", ".dev.vars", "*.tfvars", "*.tfstate", "*.tfstate.*"),
     *(".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".htpasswd", ".git-credentials", ".*_history"),
     *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks"),
@@ -45,17 +51,24 @@ def is_private(name: str) -> bool:
 class Workspace:
     """`state` is the run's private folder, for backups and notes. No path given here can reach it."""
 
-    def __init__(self, root: Path, state: Path) -> None:
+    def __init__(self, root: Path, state: Path, page_characters: float = PAGE_CHARACTERS) -> None:
         self.root, self.state = Path(root).resolve(), Path(state).resolve()
         if not self.root.is_dir():
             raise LabkitError(f"The workspace {root} is not a folder.")
         if is_private(self.root.name):
             raise LabkitError(f"{root} is a private folder, so it cannot be a workspace.")
         self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.page_characters = page_characters  # the most that one read returns
         self.backups = Backups(self.root, self.state)
+        self.look_again()
 
-    def locate(self, path: str) -> Path:
-        """Where `path` really is, once `..` and links are followed, if the agent may go there."""
+    def look_again(self) -> None:
+        """Reads the ignore files and the hidden files afresh, since a command may have written some."""
+        self._ignored = Ignored(self.root)
+        self.masks = Masks(self._hidden_texts(), salt=str(self.state))
+
+    def resolve(self, path: str) -> Path:
+        """Where `path` really is, once `..` and links are followed, if that is inside the workspace."""
         spelled = path.replace("\\", "/")
         parts = [part for part in spelled.split("/") if part not in ("", ".")]
         if len(path) > 1000 or _NOT_TEXT.search(path):
@@ -65,12 +78,18 @@ class Workspace:
         real = Path(os.path.realpath(self.root.joinpath(*parts)))
         if not real.is_relative_to(self.root):
             raise ToolError(f"{path} is outside the workspace.")
-        inside = real.parts[len(self.root.parts) :]
         # At a loop of links `realpath` gives up, and leaves the links after it unfollowed.
-        if any(os.path.islink(os.path.join(self.root, *inside[: end + 1])) for end in range(len(inside))):
+        if any(map(os.path.islink, self._steps_to(real))):
             raise ToolError(f"{path} passes through a loop of links.")
-        if any(map(is_private, (*parts, *inside))) or self._is_state(real):
-            raise ToolError(f"{path} is private: the agent may not read or change it.")
+        return real
+
+    def locate(self, path: str) -> Path:
+        """The same, if the agent may go there."""
+        real = self.resolve(path)
+        named = Path(os.path.normpath(self.root / path.replace("\\", "/")))  # a link's own name counts too
+        for end in (real, named):
+            if any(self._is_hidden(step, step != end or end.is_dir()) for step in self._steps_to(end)):
+                raise ToolError(f"{path} is private or ignored: the agent may not read or change it.")
         return real
 
     def name(self, file: Path) -> str:
@@ -81,17 +100,14 @@ class Workspace:
         folder = self.locate(path)
         if not folder.is_dir():
             raise ToolError(f"{path} is not a folder.")
-        prefix = "" if folder == self.root else self.name(folder) + "/"
-        with os.scandir(folder) as found:
-            return sorted(
-                prefix + entry.name + ("/" if entry.is_dir(follow_symlinks=False) else "")
-                for entry in found
-                if not (is_private(entry.name) or entry.path == str(self.state))
-                if not (entry.name in _GENERATED or _NOT_TEXT.search(entry.name))
-            )
+        return sorted(
+            f"{self.name(child)}/" if is_folder else self.name(child)
+            for child, is_folder in _children(folder)
+            if not self._is_hidden(child, is_folder)
+        )
 
     def files(self, path: str = ".") -> Iterator[str]:
-        """Every file under `path`, the shallowest first. Links to folders are not followed."""
+        """Every file under `path`, the shallowest first, and any folder that could not be opened."""
         start = self.locate(path)
         if not start.exists():
             raise ToolError(f"{path} does not exist.")
@@ -99,54 +115,53 @@ class Workspace:
         for seen, entry in enumerate(queue):
             if seen == MAX_WALKED_ENTRIES:
                 raise ToolError(f"{path} holds over {MAX_WALKED_ENTRIES:,} entries. Name a smaller folder.")
-            if not entry.endswith("/"):
-                yield entry
-                continue
-            try:
-                queue += self.entries(entry)
-            except (ToolError, OSError):
-                continue  # one closed folder should not stop a search of the rest
+            if entry.endswith("/"):
+                with suppress(ToolError, OSError):
+                    queue += self.entries(entry)
+                    continue
+            yield entry
 
     def read(self, path: str) -> str:
-        """The file exactly as it is saved, byte order mark and line endings included."""
+        """The file with its secrets masked. Its byte order mark and line endings are as they are saved."""
+        return self.masks.hide(self.read_unmasked(path))
+
+    def read_unmasked(self, path: str) -> str:
         file = self._regular_file(path)
         if (size := file.stat().st_size) > MAX_FILE_BYTES:
             raise ToolError(f"{path} is too large: {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}.")
-        try:
-            text = file.read_bytes().decode("utf-8")
-        except UnicodeDecodeError:
-            raise ToolError(f"{path} is binary, or text that is not saved as UTF-8.") from None
-        if "\0" in text:
-            raise ToolError(f"{path} is binary, or text that is not saved as UTF-8.")
-        return text
+        with suppress(UnicodeDecodeError):
+            if "\0" not in (text := file.read_bytes().decode("utf-8")):
+                return text
+        raise ToolError(f"{path} is binary, or text that is not saved as UTF-8.")
 
     def write(self, path: str, text: str) -> None:
-        content = text.encode("utf-8")
+        """Each mask turns back into the value that this file had there. Any other mask is refused."""
+        file = self._changeable(path)
+        before = self.read_unmasked(path) if file.exists() else ""
+        values = {mask: value for value, mask in self.masks.find(before).items()}
+        if stray := [mask for mask in MASK.findall(text) if mask not in values and mask not in before]:
+            raise ToolError(
+                f"{stray[0]} stands for no secret of {path}. Copy a mask exactly, in its own file."
+            )
+        content = MASK.sub(lambda mask: values.get(mask[0], mask[0]), text).encode("utf-8")
         if len(content) > MAX_FILE_BYTES:
             raise ToolError(f"{path} would be too large: the limit is {MAX_FILE_BYTES:,} bytes.")
-        file = self.locate(path)
-        if file.exists() and not self._regular_file(path).stat().st_mode & stat.S_IWUSR:
-            raise ToolError(f"{path} is read-only.")
         self.backups.change(file, content)
 
     def delete(self, path: str) -> None:
-        file = self._regular_file(path)
+        self.read_unmasked(path)  # what cannot be shown for confirmation is not deleted
+        file = self._changeable(path)
         if (self.root / path.replace("\\", "/")).is_symlink():
             raise ToolError(f"{path} is a link to {self.name(file)}, and links are left alone.")
         self.backups.change(file, None)
 
-    def restore(self, originals: dict[str, Path | None]) -> None:
-        """Undoes another run, from its `backups.originals()`. This is backed up too, so it loses nothing."""
-        files = {self.locate(path): copy for path, copy in originals.items()}
-        # New files go first, since their folder may stand where a deleted file was.
-        for file in [file for file, copy in files.items() if copy is None and file.is_file()]:
-            self.backups.change(file, None)
-            with suppress(OSError):  # the folder holds other files
-                for folder in file.relative_to(self.root).parents[:-1]:
-                    (self.root / folder).rmdir()
-        for file, copy in files.items():
-            if copy:
-                self.backups.change(file, copy.read_bytes(), like=copy)
+    def _changeable(self, path: str) -> Path:
+        file = self.locate(path)
+        if file.name.casefold() in IGNORE_FILES:
+            raise ToolError(f"{path} decides what the agent may see, so only the user may change it.")
+        if file.exists() and not self._regular_file(path).stat().st_mode & stat.S_IWUSR:
+            raise ToolError(f"{path} is read-only.")
+        return file
 
     def _regular_file(self, path: str) -> Path:
         file = self.locate(path)
@@ -158,5 +173,43 @@ class Workspace:
             raise ToolError(f"{path} is a hard link, whose other name may be outside the workspace.")
         return file
 
-    def _is_state(self, real: Path) -> bool:
-        return f"{real}{os.sep}".casefold().startswith(f"{self.state}{os.sep}".casefold())
+    def _steps_to(self, path: Path) -> list[Path]:
+        """From just below the root down to `path`."""
+        return (
+            [*reversed(path.parents), path][len(self.root.parts) :] if path.is_relative_to(self.root) else []
+        )
+
+    def _is_hidden(self, path: Path, is_folder: bool) -> bool:
+        is_state = str(path).casefold() == str(self.state).casefold()
+        return is_state or is_private(path.name) or self._ignored.excludes(path, is_folder)
+
+    def _hidden_texts(self) -> Iterator[tuple[str, str, bool]]:
+        """The small hidden files, where keys are kept. Of a large hidden folder, only the top is read."""
+        for top in islice(_walk(self.root, self._is_hidden), MAX_WALKED_ENTRIES):
+            if top == self.state or top.name in _HISTORY or not self._is_hidden(top, top.is_dir()):
+                continue
+            for file in islice(_walk(top), HIDDEN_FOLDER_ENTRIES) if top.is_dir() else [top]:
+                with suppress(OSError):
+                    if file.is_file() and file.stat().st_size <= MAX_HIDDEN_BYTES:
+                        text = file.read_text(encoding="utf-8", errors="replace")
+                        yield self.name(file), text, is_private(top.name) or is_private(file.name)
+
+
+def _children(folder: Path) -> list[tuple[Path, bool]]:
+    """Each with whether it is a folder. A link to a folder is not one, so walks do not follow it."""
+    with os.scandir(folder) as found:
+        return [
+            (folder / entry.name, entry.is_dir(follow_symlinks=False))
+            for entry in found
+            if not (entry.name in _GENERATED or _NOT_TEXT.search(entry.name))
+        ]
+
+
+def _walk(top: Path, stays_shut: Callable[[Path, bool], bool] = lambda *_: False) -> Iterator[Path]:
+    folders = [top]
+    for folder in folders:
+        with suppress(OSError):
+            for child, is_folder in _children(folder):
+                yield child
+                if is_folder and not stays_shut(child, True):
+                    folders.append(child)

@@ -1,4 +1,6 @@
+import json
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -9,6 +11,18 @@ workspace_option = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     help="The one folder that the agent may read and change.",
 )
+
+
+def _fields(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    fields = {}
+    for name, equals, value in (pair.partition("=") for pair in pairs):
+        if not (name and equals):
+            raise click.BadParameter("write it as NAME=VALUE, such as reasoning_effort=none.")
+        try:
+            fields[name] = json.loads(value)
+        except ValueError:
+            fields[name] = value
+    return fields
 
 
 @click.command()
@@ -30,6 +44,14 @@ workspace_option = click.option(
 @click.option("--max-steps", default=100, type=click.IntRange(1), show_default=True)
 @click.option("--resume", metavar="RUN", help="Make TASK a follow-up turn of an earlier run.")
 @click.option("--log", type=click.Path(dir_okay=False), help="Append each request here, for `labkit audit`.")
+@click.option(
+    "--option",
+    "fields",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_fields,
+    help="A field for every request, such as reasoning_effort=none. VALUE is JSON or a word.",
+)
 def agent(
     task: str,
     root: Path,
@@ -43,6 +65,7 @@ def agent(
     max_steps: int,
     resume: str | None,
     log: str | None,
+    fields: dict[str, Any],
 ) -> None:
     """Give the mini agent a task. Each call is confirmed, and every change can be undone.
 
@@ -51,48 +74,70 @@ def agent(
     labkit agent "Fix the bay letter prices" --workspace shop --sample
     """
     from labkit.agent import briefing, console, runs, stand_in
+    from labkit.agent.check import shell_check
     from labkit.agent.layers import three_layers
     from labkit.agent.loop import Agent
     from labkit.agent.notes import Notes
     from labkit.agent.sample import copy_project, sample_check
-    from labkit.agent.tools import CHECK_WARNING, coding_tools, confirmed, shell_check
+    from labkit.agent.tools import CHECK_WARNING, coding_tools, confirmed
     from labkit.experiments.markers import automatic
-    from labkit.serving.client import ContextOverflow, connect
+    from labkit.serving.client import connect
+    from labkit.serving.failures import ContextOverflow
 
-    simulated, on_engine = model.startswith("sim:"), not (model.startswith("sim:") or model == "live")
-    if compact and model == "live" and not window:
+    live, simulated = model == "live", model.startswith("sim:")
+    on_engine = not (live or simulated)
+    if compact and live and not window:
         raise click.UsageError("--compact needs --window with a live model, whose window labkit cannot see.")
+    if live:
+        server, options = connect(model, log=log), {}
+    elif simulated:
+        server = connect(model, log=log, window=window, responder=stand_in.stand_in)
+        options = automatic(server.server.rules)
+    else:
+        server, options = (
+            connect(model, log=log, window=window, cache_bytes=2**31),
+            briefing.SMALL_MODEL_OPTIONS,
+        )
     if sample:
         copy_project(root)
-    workspace, history = runs.earlier_run(resume, root) if resume else (runs.new_run(root), [])
-    extra = {"responder": stand_in.stand_in} if simulated else {"cache_bytes": 2**31}
-    server = connect(model, log=log, window=window, **extra)
-    console.say(f"{server.label}; {stand_in.LABEL}" if simulated else server.label, dim=True)
 
-    run_check = shell_check(check, workspace, timeout) if check else None
-    if check and yes:
-        console.say(CHECK_WARNING, fg="yellow")
-    if simulated and not check and (root / "tariff.txt").exists():
-        run_check = sample_check(root)
-    notes = Notes(workspace.state)
-    tools = coding_tools(workspace, run_check) + [notes.tool] * compact
-    helper = Agent(
-        server,
-        console.narrated(tools if yes else confirmed(tools, console.confirm), announce=yes),
-        # A compaction keeps the first user message as the task, so it must not be an example.
-        history or briefing.briefing(workspace, with_examples=on_engine and not compact),
-        [three_layers(workspace, window or server.server.window, notes)] if compact else [],
-        max_steps,
-        briefing.SMALL_MODEL_OPTIONS if on_engine else automatic(server.server.rules) if simulated else {},
-        on_reply=lambda reply: console.show_usage(server, reply),
-    )
-    try:
-        console.say(helper.run(task))
-    except ContextOverflow as error:
-        raise ContextOverflow(f"{error}\nThe window is full. --compact clears it as it fills.") from None
-    finally:
-        runs.save(workspace, helper.messages)
+    with runs.earlier_run(resume, root) if resume else runs.new_run(root) as (workspace, history):
         name = workspace.state.name
-        console.say(f"\nThis is run {name}. Follow it up with --resume {name}", dim=True)
-        if workspace.backups.originals():
-            console.say(f'Undo its changes with: labkit undo {name} --workspace "{root}"', dim=True)
+        if resume and not history:
+            raise click.UsageError(f"The run {name} has no conversation to resume. Start a new one.")
+        console.say(f"This is run {name}. Follow it up with --resume {name}", dim=True)
+        console.say(f'Undo its changes with: labkit undo {name} --workspace "{root}"', dim=True)
+        console.say(f"{server.label}; {stand_in.LABEL}" if simulated else server.label, dim=True)
+
+        run_check = shell_check(check, workspace, timeout) if check else None
+        if check and yes:
+            console.say(CHECK_WARNING, fg="yellow")
+        if simulated and not check and (root / "tariff.txt").exists():
+            run_check = sample_check(root)
+        notes = Notes(workspace.state)
+        tools = coding_tools(workspace, run_check) + ([notes.tool] if compact or notes.text() else [])
+        if not history:
+            # A compaction keeps the first user message as the task, so it must not be an example.
+            history = briefing.briefing(workspace, with_examples=on_engine and not compact)
+            if live:
+                console.say(f"The model is told:\n{history[0]['content']}", dim=True)
+        narrator = console.Narrator(server, announces_calls=yes)
+
+        def keep_and_show(message: dict[str, Any]) -> None:
+            runs.save(workspace, history)
+            narrator.message(message)
+
+        helper = Agent(
+            server,
+            tools if yes else confirmed(tools, console.confirm),
+            history,
+            [three_layers(workspace, window or server.server.window, notes)] if compact else [],
+            max_steps,
+            options | fields,
+            narrator.reply,
+            keep_and_show,
+        )
+        try:
+            console.say(helper.run(task))
+        except ContextOverflow as error:
+            raise ContextOverflow(f"{error}\nThe window is full. --compact clears it as it fills.") from None

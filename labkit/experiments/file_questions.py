@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from tqdm import tqdm
 
 from labkit.agent.briefing import SMALL_MODEL_OPTIONS, briefing
-from labkit.agent.loop import Agent, StepLimit
+from labkit.agent.loop import Agent, NoAnswer
 from labkit.agent.tools import reading_tools
 from labkit.agent.workspace import Workspace
 from labkit.paths import DATA
@@ -48,8 +48,8 @@ def ask(server: Connection, workspace: Workspace, question: str) -> tuple[str | 
     )
     try:
         return agent.run(question), replies
-    except StepLimit:
-        return None, replies
+    except NoAnswer:
+        return replies[-1].text or None, replies  # a reply cut at REPLY_TOKENS still counts
 
 
 def is_right(answer: str | None, expected: str) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 
 from labkit.agent.compaction import CannotCompact, Compaction
 from labkit.agent.history import Split, context_message
-from labkit.agent.loop import Agent, StepLimit
+from labkit.agent.loop import Agent, NoAnswer
 from labkit.agent.sample import copy_project, sample_check
 from labkit.agent.stand_in import LABEL, stand_in
 from labkit.agent.tasks import SYSTEM_PROMPT, judge, make_task
@@ -21,7 +21,8 @@ from labkit.experiments.filler import prose
 from labkit.prompt.clock import VirtualClock
 from labkit.prompt.context_blocks import stamp
 from labkit.prompt.messages import ChatRequest, Json, Message
-from labkit.serving.client import ServerError, connect
+from labkit.serving.client import connect
+from labkit.serving.failures import ServerError
 from labkit.serving.reply import Reply
 
 USERS = 2
@@ -63,7 +64,7 @@ def play(harness: Harness, seed: int = 0) -> Score:
         try:
             for user in range(USERS):
                 game.converse(seed * USERS + user)
-        except (ServerError, CannotCompact, StepLimit) as error:
+        except (ServerError, CannotCompact, NoAnswer) as error:
             game.complain(f"the run stopped: {error}")
         game.score.log = [json.loads(line) for line in game.log.read_bytes().splitlines()]
         return game.score

@@ -1,5 +1,6 @@
 """What does each way of managing context cost, and what does it forget? One long task, run under each."""
 
+import math
 import shutil
 import tempfile
 import weakref
@@ -11,8 +12,8 @@ from statistics import fmean
 
 from labkit.agent import forgetting, layers, remedies
 from labkit.agent.compaction import CannotCompact, Compaction, summary
-from labkit.agent.history import text_of, with_calls
-from labkit.agent.loop import Agent, Policy, StepLimit
+from labkit.agent.history import with_calls
+from labkit.agent.loop import Agent, NoAnswer, Policy
 from labkit.agent.notes import Notes
 from labkit.agent.reread import pointers_and_notes
 from labkit.agent.sample import copy_project, sample_check
@@ -21,8 +22,9 @@ from labkit.agent.tasks import SYSTEM_PROMPT, Judgement, Task, judge, make_task
 from labkit.agent.tools import Tool, coding_tools
 from labkit.agent.workspace import Workspace
 from labkit.prompt.clock import VirtualClock
-from labkit.prompt.messages import ChatRequest, Json
-from labkit.serving.client import ContextOverflow, connect
+from labkit.prompt.messages import ChatRequest, Json, text_of
+from labkit.serving.client import connect
+from labkit.serving.failures import ContextOverflow
 from labkit.serving.reply import Reply
 from labkit.serving.rules import Rules, profile
 
@@ -79,6 +81,7 @@ class Run:
 
     def play(self, turns: int | None = None) -> "Run":
         """Carries the task on, up to turn number `turns` or to its end. An error ends the run."""
+        self.error = None
         try:
             for text in self.task.turns[self.turns_finished : turns]:
                 compactions = self.compactions
@@ -88,7 +91,7 @@ class Run:
                 self.rules_in_view.append(sum(rule.words in context for rule in given))
                 facts = (len(given), self.rules_in_view[-1], sum(rule.why in context for rule in given))
                 self.rounds += [facts] * (self.compactions - compactions)
-        except (ContextOverflow, CannotCompact, StepLimit) as error:
+        except (ContextOverflow, CannotCompact, NoAnswer) as error:
             self.error = error
         self.judgement = judge(self.task, self.workspace.root)
         return self
@@ -110,7 +113,7 @@ def start(
 ) -> Run:
     """The stand-in with the eight tools and no policy, behind a simulator with an empty cache."""
     place = Path(folder or tempfile.mkdtemp(prefix="labkit-"))
-    workspace = Workspace(copy_project(place / "project", seed), place / "state")
+    workspace = Workspace(copy_project(place / "project", seed), place / "state", page_characters=math.inf)
     if folder is None:  # a temporary copy, which goes when nothing uses it any more
         weakref.finalize(workspace, shutil.rmtree, place, ignore_errors=True)
     clock = VirtualClock()
@@ -166,9 +169,7 @@ STRATEGIES: dict[str, Strategy] = {
 
 def sections(agent: Agent) -> dict[str, int]:
     """The tokens of the agent's next request on a simulator, by what they are spent on."""
-    request = ChatRequest.model_validate(
-        {"messages": agent.messages, "tools": [t.schema for t in agent.tools]}
-    )
+    request = ChatRequest.model_validate({"messages": agent.messages, "tools": agent.schemas})
     prompt, calls = agent.server.server.template.render(request), [c for _, c in with_calls(agent.messages)]
     names = {
         "system": "system prompt",

@@ -60,9 +60,10 @@ def run(
     server: Connection, rules: int = 4000, tasks: int = len(TASKS), progress: bool = False
 ) -> dict[str, list[Reply]]:
     replies: dict[str, list[Reply]] = {}
+    greedy = {} if server.endpoint else {"temperature": 0}  # current hosted models refuse a temperature
     for layout in LAYOUTS:
         requests = tqdm(batch(layout, rules, tasks), layout, disable=not progress, leave=False)
-        replies[layout] = [server.ask(m, max_tokens=OUTPUT_TOKENS, temperature=0) for m in requests]
+        replies[layout] = [server.ask(m, max_tokens=OUTPUT_TOKENS, **greedy) for m in requests]
     return replies
 
 

@@ -62,8 +62,8 @@ class PrefixCache:
             if child is None or child.alive_until <= now:
                 break
             entries.append(entry := child)
-            if (run := tokens[start : entry.end]).tobytes() != entry.tokens.tobytes():
-                return Match(start + common_prefix(run, entry.tokens), entries)
+            if (shared := start + common_prefix(tokens[start : entry.end], entry.tokens)) < entry.end:
+                return Match(shared, entries)
         return Match(entry.end, entries)
 
     def store(

@@ -7,6 +7,12 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 Json = dict[str, Any]
 
 
+def text_of(message: Json) -> str:
+    """A message's content, whether it is a string or a list of parts."""
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "\n".join(p["text"] for p in content if "text" in p)
+
+
 class Marker(BaseModel):
     ttl: str | None = None
 

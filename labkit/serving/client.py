@@ -2,12 +2,13 @@
 
 import json
 import os
+import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TextIO
 
 import httpx2
 import openai
@@ -16,22 +17,19 @@ from labkit.errors import LabkitError
 from labkit.prompt.clock import VirtualClock
 from labkit.prompt.messages import Json
 from labkit.prompt.tokenizer import bundled_tokenizer
+from labkit.serving.failures import ContextOverflow, ServerError, explain, seconds_to_wait
 from labkit.serving.handler import handle
 from labkit.serving.live import Endpoint, endpoint_from_environment
 from labkit.serving.prices import cost
 from labkit.serving.protocol import Server
-from labkit.serving.reply import Reply, read_stream
+from labkit.serving.reply import Reply, assemble
 from labkit.serving.rules import Rules, profile
 from labkit.serving.simulator import Simulator
-from labkit.serving.window import is_overflow
 
+__all__ = ["Connection", "ContextOverflow", "ServerError", "connect", "estimate_tokens", "load_server"]
 
-class ServerError(LabkitError):
-    """The server refused a request or could not be reached. The message is the server's own."""
-
-
-class ContextOverflow(ServerError):
-    """The request did not fit the server's window."""
+STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
+Target = str | os.PathLike[str] | Rules
 
 
 @dataclass
@@ -42,42 +40,72 @@ class Connection:
     server: Any = field(default=None, repr=False)  # the Engine or Simulator, for looking inside
     endpoint: Endpoint | None = field(default=None, repr=False)
     log: Path | None = None
+    options: Json = field(default_factory=dict)  # sent with every request
+    announce: Callable[[str], None] = field(default=print, repr=False)  # what the live path is doing
+    limit_field: str = "max_tokens"  # what this server calls the output limit
 
     def ask(self, messages: Sequence[Json], **options: Any) -> Reply:
         """One streamed request. `options` are Chat Completions fields, a provider's own included."""
-        body = {"model": self.model, "messages": list(messages), **options}
+        body = {"model": self.model, "messages": list(messages), **self.options, **options}
         if self.endpoint:
-            print(f"live: sending about {estimate_tokens(body):,} tokens to {self.endpoint.url.host}")
-            if self.endpoint.url.host == "api.openai.com" and "max_tokens" in body:
-                body["max_completion_tokens"] = body.pop("max_tokens")  # its reasoning models insist
-        sent_at, started = self._now(), time.perf_counter()
+            self.announce(f"live: sending about {estimate_tokens(body):,} tokens to {self.endpoint.url.host}")
+        chunks: list[tuple[float, Json]] = []
         try:
-            # `chat.completions.create` sends the same request, after a slow walk over every message's types.
-            stream = self.client.post(
-                "/chat/completions",
-                body=body | {"stream": True, "stream_options": {"include_usage": True}},
-                cast_to=object,
-                stream=True,
-                stream_cls=openai.Stream[object],
-            )
-            with stream:
-                reply = read_stream(cast(Iterable[Json], stream), started)
-        except (openai.APIError, httpx2.HTTPError, json.JSONDecodeError) as error:
-            details = getattr(error, "body", None)
-            said = details.get("message", error) if isinstance(details, dict) else error
-            failure = ContextOverflow if is_overflow(error) else ServerError
-            raise failure(self._redact(str(said))) from None
+            sent_at = self._send(body, chunks)
+            reply = assemble(chunks)
+            if not reply.finish_reason:
+                raise ServerError("The server's stream ended before the reply was finished.")
+        except (openai.APIError, httpx2.HTTPError, ValueError, ServerError) as error:
+            failure = explain(error)
+            arrived = f"\nWhat had arrived: {text}" if (text := assemble(chunks).text) else ""
+            raise type(failure)(self._redact(f"{failure}{arrived}")) from None
         if self.log:
             self._write_log(self.log, sent_at, body, reply)
         return reply
 
     def cost(self, reply: Reply) -> float | None:
         """US dollars on a simulator. Elsewhere there is no price to go by."""
-        return (
-            cost(reply.usage, self.server.rules)
-            if reply.usage and isinstance(self.server, Simulator)
-            else None
-        )
+        simulated = isinstance(self.server, Simulator)
+        return cost(reply.usage, self.server.rules) if reply.usage and simulated else None
+
+    def _send(self, body: Json, chunks: list[tuple[float, Json]]) -> datetime:
+        """Only a request that was turned away, and so cost nothing, is sent again."""
+        waits = 0
+        while True:
+            if "max_tokens" in body:
+                body[self.limit_field] = body.pop("max_tokens")
+            try:
+                sent_at = self._now()
+                self._read(body, chunks)
+                return sent_at
+            except openai.APIStatusError as error:
+                if "max_tokens" in body and "max_completion_tokens" in str(error.body):
+                    self.limit_field = "max_completion_tokens"
+                elif (seconds := seconds_to_wait(error, waits)) is not None:
+                    self.announce(f"live: the server is busy, so waiting {seconds:.0f} s")
+                    time.sleep(seconds)
+                    waits += 1
+                else:
+                    raise
+
+    def _read(self, body: Json, chunks: list[tuple[float, Json]]) -> None:
+        started = time.perf_counter()
+        # `chat.completions.create` sends the same request, after a slow walk over every message's types.
+        with self.client.post(
+            "/chat/completions",
+            body=body | STREAMED,
+            cast_to=object,
+            stream=True,
+            stream_cls=openai.Stream[object],
+        ) as stream:
+            kind = stream.response.headers.get("content-type", "")
+            if "html" in kind:
+                raise openai.APIStatusError("", response=stream.response, body=None)
+            # A server that cannot stream sends the whole reply at once.
+            for chunk in [json.loads(stream.response.read())] if "application/json" in kind else stream:
+                if not isinstance(chunk, dict) or chunk.get("error"):
+                    raise openai.APIError("", stream.response.request, body=chunk)
+                chunks.append((time.perf_counter() - started, chunk))
 
     def _now(self) -> datetime:
         clock = getattr(self.server, "clock", None)
@@ -87,26 +115,37 @@ class Connection:
         return self.endpoint.redact(text) if self.endpoint else text
 
     def _write_log(self, log: Path, sent_at: datetime, body: Json, reply: Reply) -> None:
-        response = {"usage": reply.usage and reply.usage.to_json()}
+        response = {"choices": [{"message": reply.message}], "usage": reply.usage and reply.usage.to_json()}
         entry = {"timestamp": sent_at.isoformat(), "request": body, "response": response}
-        # Readable by its owner alone, since it holds every prompt.
-        with open(log, "a", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(self._redact(json.dumps(entry, ensure_ascii=False)) + "\n")
+        try:
+            with _open_log(log) as file:
+                file.write(self._redact(json.dumps(entry, ensure_ascii=False)) + "\n")
+        except (LabkitError, OSError) as error:  # the reply is paid for, so it is still returned
+            print(f"This request is missing from the log. {error}", file=sys.stderr)
 
 
-def connect(
-    target: str | Rules | Server = "toy", *, log: str | Path | None = None, **options: Any
-) -> Connection:
+def _open_log(log: Path) -> TextIO:
+    """Readable by its owner alone, since it holds every prompt."""
+    try:
+        return open(log, "a", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600))
+    except OSError as error:
+        raise LabkitError(f"Cannot write the log {log}: {error.strerror}.") from None
+
+
+def connect(target: Target | Server = "toy", *, log: str | Path | None = None, **options: Any) -> Connection:
     """`target` is "toy", a hub name, a folder, "sim:PROFILE", "live", a profile's rules or a server.
 
-    `options` go to the Engine or the Simulator. With `log`, each `ask` is appended there for `labkit audit`.
+    `options` go to the Engine or the Simulator, or into each live request. With `log`, each `ask` is
+    appended there for `labkit audit`.
     """
-    log_path = Path(log) if log else None
+    log = Path(log).expanduser() if log else None
+    if log:
+        _open_log(log).close()  # now, before anything is paid for
     if target == "live":
         endpoint = endpoint_from_environment()
         label = f"measured: {endpoint.model} at {endpoint.url.host}"
-        return Connection(endpoint.client(), endpoint.model, label, endpoint=endpoint, log=log_path)
-    server = load_server(target, **options) if isinstance(target, str | Rules) else target
+        return Connection(endpoint.client(), endpoint.model, label, None, endpoint, log, options)
+    server = load_server(target, **options) if isinstance(target, str | os.PathLike | Rules) else target
 
     def answer(request: httpx2.Request) -> httpx2.Response:
         response = handle(server, request.method, request.url.path, request.content)
@@ -119,13 +158,14 @@ def connect(
     client = openai.OpenAI(
         base_url="http://labkit.invalid/v1", api_key="none", http_client=http, max_retries=0
     )
-    return Connection(client, server.name, server.label, server, log=log_path)
+    return Connection(client, server.name, server.label, server, log=log)
 
 
-def load_server(target: str | Rules, **options: Any) -> Server:
+def load_server(target: Target, **options: Any) -> Server:
     if isinstance(target, Rules):
         return Simulator(target, **options)
-    if target.startswith("sim:"):
+    target = os.fspath(target)
+    if target.startswith("sim:") or target.endswith(".toml"):
         return Simulator(profile(target.removeprefix("sim:")), **options)
     from labkit.serving.engine import load_engine  # torch loads only where a model runs
 
