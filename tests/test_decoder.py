@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -45,6 +46,40 @@ def test_a_sharded_untied_llama_saved_by_transformers_loads(tmp_path):
     torch.testing.assert_close(load_decoder(tmp_path).logits(tokens), theirs(tokens[None]).logits[0])
 
 
+def test_a_smollm3_gives_the_logits_of_transformers_with_every_fourth_layer_unrotated(tmp_path):
+    torch.manual_seed(0)
+    config = transformers.SmolLM3Config(
+        vocab_size=101,
+        hidden_size=48,
+        intermediate_size=77,
+        num_hidden_layers=8,
+        num_attention_heads=6,
+        num_key_value_heads=2,
+        pad_token_id=0,
+        initializer_range=0.2,  # large enough for positions to matter
+    )
+    theirs = transformers.SmolLM3ForCausalLM(config)
+    theirs.save_pretrained(tmp_path, max_shard_size="200KB")
+    ours, tokens = load_decoder(tmp_path), torch.arange(60)
+    expected = theirs(tokens[None]).logits[0]
+    assert ours.config.unrotated_layers == (3, 7)
+
+    cache = ours.new_cache()
+    in_pieces = torch.cat([ours.logits(piece, cache) for piece in tokens.split([40, 1, 19])])
+    for logits in (ours.logits(tokens), in_pieces):
+        torch.testing.assert_close(logits, expected, atol=1e-4, rtol=0)
+    all_rotated = replace(ours, config=replace(ours.config, unrotated_layers=()))
+    assert (all_rotated.logits(tokens) - expected).abs().max() > 0.1
+
+
+def test_a_missing_shard_is_refused_even_if_the_embedding_could_stand_in_for_it(tmp_path):
+    transformers.LlamaForCausalLM(SMALL).save_pretrained(tmp_path, max_shard_size="20KB")
+    shards = json.loads((tmp_path / "model.safetensors.index.json").read_bytes())["weight_map"]
+    (tmp_path / shards["lm_head.weight"]).unlink()
+    with pytest.raises(LabkitError, match="lack lm_head.weight"):
+        load_decoder(tmp_path)
+
+
 @pytest.mark.parametrize(
     "change, named",
     [
@@ -63,7 +98,7 @@ def test_an_unsupported_config_is_refused_by_name(change, named):
 
 def test_a_folder_with_no_weights_says_what_is_missing(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps(SMALL.to_dict()))
-    with pytest.raises(LabkitError, match="lacks 'model.layers.0"):
+    with pytest.raises(LabkitError, match="lack model.embed_tokens.weight"):
         load_decoder(tmp_path)
 
 

@@ -51,9 +51,11 @@ class Decoder:
 
         for index, layer in enumerate(self.layers):
             h = self.norm(x, layer.attention_norm)
-            q = rotate(self.split_heads(layer.to_q(h)), cos, sin)  # [heads, new, head_dim]
-            k = rotate(self.split_heads(layer.to_k(h)), cos, sin)  # [kv_heads, new, head_dim]
+            q = self.split_heads(layer.to_q(h))  # [heads, new, head_dim]
+            k = self.split_heads(layer.to_k(h))  # [kv_heads, new, head_dim]
             v = self.split_heads(layer.to_v(h))  # [kv_heads, new, head_dim]
+            if index not in self.config.unrotated_layers:
+                q, k = rotate(q, cos, sin), rotate(k, cos, sin)
             if cache:
                 k, v = cache.write(index, k, v)  # [kv_heads, start + new, head_dim]
             x = x + layer.mix_heads(merge_heads(attend(q, k, v)))
