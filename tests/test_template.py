@@ -1,4 +1,5 @@
 import json
+import shutil
 from unittest.mock import Mock
 
 import pytest
@@ -6,6 +7,8 @@ import transformers
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from labkit.paths import DATA
+from labkit.prompt.clock import VirtualClock
 from labkit.prompt.messages import ChatRequest, Function
 from labkit.prompt.model_template import ModelTemplate
 from labkit.prompt.template import ChatML
@@ -23,8 +26,34 @@ def smollm(smollm_folder):
     return ModelTemplate(smollm_folder), transformers.TokenizersBackend.from_pretrained(smollm_folder)
 
 
-@pytest.fixture(params=["ours", "smollm"])
+# As SmolLM3's template, it has the date, a thinking switch, generation tags and only one system message.
+DATED_TEMPLATE = """\
+<|im_start|>system
+{{ strftime_now("%Y-%m-%d") }} {{ "think" if enable_thinking | default(true) else "answer" }}
+{{ messages[0].content if messages[0].role == "system" }}<|im_end|>
+{% for message in messages if message.role != "system" %}
+<|im_start|>{{ message.role }}
+    {% generation %}
+{{ message.content }}<|im_end|>
+    {% endgeneration %}
+{% endfor %}
+<|im_start|>assistant
+"""
+
+
+@pytest.fixture(scope="module")
+def dated_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dated")
+    shutil.copy(DATA / "tokenizer.json", folder)
+    (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<|im_end|>"}))
+    (folder / "chat_template.jinja").write_text(DATED_TEMPLATE)
+    return folder
+
+
+@pytest.fixture(params=["ours", "smollm", "dated"])
 def template(request):
+    if request.param == "dated":
+        return ModelTemplate(request.getfixturevalue("dated_folder"), now=VirtualClock().now)
     return ChatML() if request.param == "ours" else request.getfixturevalue("smollm")[0]
 
 
@@ -38,6 +67,34 @@ def test_smollm_gets_the_tokens_that_transformers_gives_it(smollm, turns):
     messages = [{"role": role, "content": text} for role, text in turns]
     text = theirs.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
     assert tokens(ours, messages) == theirs(text).input_ids
+
+
+@pytest.mark.parametrize(
+    "options, switches", [({}, {}), ({"thinking": {"type": "disabled"}}, {"enable_thinking": False})]
+)
+def test_a_template_like_smollm3s_gives_the_tokens_of_transformers(dated_folder, options, switches):
+    theirs = transformers.TokenizersBackend.from_pretrained(dated_folder)
+    messages = [{"role": "system", "content": "规则"}, USER, {"role": "assistant", "content": "a"}, USER]
+
+    def expected():
+        return theirs.apply_chat_template(messages, add_generation_prompt=True, **switches).input_ids
+
+    # Both read the real clock, and midnight may fall between two calls.
+    before, ours, after = expected(), tokens(ModelTemplate(dated_folder), messages, **options), expected()
+    assert ours in (before, after)
+
+
+def test_the_template_reads_the_given_clock_at_each_request(dated_folder):
+    clock = VirtualClock()
+    template = ModelTemplate(dated_folder, now=clock.now)
+    assert "2027-01-04" in template.tokenizer.decode(tokens(template, [USER]))
+    clock.advance(24 * 3600)
+    assert "2027-01-05" in template.tokenizer.decode(tokens(template, [USER]))
+
+
+def test_a_late_system_message_reaches_the_model(template):
+    rendered = tokens(template, [USER, {"role": "system", "content": "Never change billing.py"}, USER])
+    assert "Never change billing.py" in template.tokenizer.decode(rendered)
 
 
 def test_everything_in_a_request_reaches_the_tokens(template):

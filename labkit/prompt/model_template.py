@@ -1,11 +1,16 @@
 """How does a pretrained model want its prompt? Its Jinja template says, once we have written the tools."""
 
 import json
+from collections.abc import Callable
+from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
-from jinja2 import TemplateError
+from jinja2 import TemplateError, nodes
+from jinja2.ext import Extension
+from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from labkit.errors import LabkitError
@@ -20,42 +25,45 @@ ROLES = {"developer": "system", "tool": "user"}
 
 
 class ModelTemplate:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, now: Callable[[], datetime] = datetime.now) -> None:
+        """`now` is asked at each request by a template that writes the date, as SmolLM3's does."""
         self.tokenizer = Tokenizer(folder / "tokenizer.json")
         # The template is a program from the internet, so it runs in a sandbox.
-        jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
+        jinja = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag]
+        )
+        jinja.globals.update(raise_exception=_refuse, strftime_now=lambda pattern: now().strftime(pattern))
         try:
             config = json.loads((folder / "tokenizer_config.json").read_bytes())
             names = {key: value for key, value in config.items() if key.endswith("_token") and value}
             names = {key: v["content"] if isinstance(v, dict) else v for key, v in names.items()}
             own_file = folder / "chat_template.jinja"
             source = own_file.read_text(encoding="utf-8") if own_file.exists() else config["chat_template"]
-            self._template = jinja.from_string(source, globals=names | {"raise_exception": _refuse})
+            self._template = jinja.from_string(source, globals=names)
             self.end_of_turn = self.tokenizer.control_ids[names["eos_token"]]
         except KeyError as missing:
             raise LabkitError(
                 f"Unsupported model: tokenizer_config.json in {folder} lacks {missing}."
             ) from None
-        except (OSError, ValueError, TemplateError) as error:
+        except (OSError, ValueError, TypeError, AttributeError, TemplateError) as error:
             raise LabkitError(f"Cannot read the chat template in {folder}: {error}") from error
 
     def render(self, request: ChatRequest) -> Prompt:
         wrapped = zip(request.messages, wrap_contents(request.messages), strict=True)
         turns = [(ROLES.get(m.role, m.role), before + m.text + after) for m, (before, after) in wrapped]
+        turns[1:] = [(self._late_system_role if role == "system" else role, text) for role, text in turns[1:]]
         if request.tools:
             tools = "\n".join([TOOLS_INTRO, *map(write_tool, request.tools)])
             system = turns.pop(0)[1] + "\n\n" if turns[0][0] == "system" else ""
             turns.insert(0, ("system", system + tools))
 
         control = self.tokenizer.control_pattern
-        messages = [
-            {"role": role, "content": control.sub(lambda found: found[0][0] + SHIELD + found[0][1:], text)}
+        shielded = [
+            (role, control.sub(lambda found: found[0][0] + SHIELD + found[0][1:], text))
             for role, text in turns
         ]
-        try:
-            text = self._template.render(messages=messages, add_generation_prompt=True)
-        except TemplateError as error:
-            raise LabkitError(f"The model's chat template refused these messages: {error}") from error
+        switches = {"enable_thinking": False} if request.thinking == {"type": "disabled"} else {}
+        text = self.write(shielded, **switches)
 
         # Splitting leaves text at even places and control tokens at odd ones.
         runs = [
@@ -65,6 +73,29 @@ class ModelTemplate:
             for odd, piece in enumerate(control.split(text))
         ]
         return Prompt(np.concatenate([*runs, self.tokenizer.encode(forced_opening(request))], dtype=np.int32))
+
+    def write(self, turns: list[tuple[str, str]], **switches: bool) -> str:
+        """The template's own text for pairs of role and content."""
+        messages = [{"role": role, "content": content} for role, content in turns]
+        try:
+            return self._template.render(messages=messages, add_generation_prompt=True, **switches)
+        except TemplateError as error:
+            raise LabkitError(f"The model's chat template refused these messages: {error}") from error
+
+    @cached_property
+    def _late_system_role(self) -> str:
+        """SmolLM3's template drops a system message that is not the first, so there it goes as the user's."""
+        return "system" if SHIELD in self.write([("user", ""), ("system", SHIELD)]) else "user"
+
+
+class _GenerationTag(Extension):
+    """`{% generation %}` marks the text that training learns from. In a prompt it changes nothing."""
+
+    tags = {"generation"}
+
+    def parse(self, parser: Parser) -> list[nodes.Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
 
 
 def _refuse(message: str) -> NoReturn:
