@@ -4,6 +4,7 @@ import click
 
 RULES = 112  # about 2,000 tokens
 TASKS = 3  # the fewest whose median leaves out the one cold request
+PATIENCE_SECONDS = 8  # with a silent hub, short enough for the toy to have run within 20
 
 
 @click.command()
@@ -12,17 +13,17 @@ TASKS = 3  # the fewest whose median leaves out the one cold request
 def demo(model: str | None, as_json: bool) -> None:
     """Move one line of a prompt, and watch a full prefill become a cache hit."""
     from labkit.experiments import reference
-    from labkit.model.hub import DEFAULT_MODEL, ModelUnavailable
+    from labkit.model.hub import DEFAULT_MODEL, ModelUnavailable, fetch_model
     from labkit.serving.client import connect
 
     click.echo(f"Loading {model or DEFAULT_MODEL}", err=True)
-    try:
-        server = connect(model or DEFAULT_MODEL)
-    except ModelUnavailable as error:
-        if model:
-            raise
-        click.echo(f"{error}\nUsing the toy model instead.", err=True)
-        server = connect("toy")
+    if not model:
+        try:
+            fetch_model(DEFAULT_MODEL, patience_seconds=PATIENCE_SECONDS)
+        except ModelUnavailable as error:
+            click.echo(f"{error}\nUsing the toy model instead.", err=True)
+            model = "toy"
+    server = connect(model or DEFAULT_MODEL)
 
     replies = reference.run(server, RULES, TASKS, progress=True)
     results = {layout: reference.medians(replies[layout]) for layout in reference.LAYOUTS}

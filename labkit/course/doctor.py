@@ -58,11 +58,12 @@ def _widgets() -> str:
 
 
 def _model() -> str:
+    if not (folder := find_model(DEFAULT_MODEL)):
+        raise ModelUnavailable("no whole copy on this disk, so the lessons show their recordings")
     from labkit.serving.engine import load_engine
 
-    if not find_model(DEFAULT_MODEL):
-        raise ModelUnavailable("not on this disk, so the lessons show their recordings")
-    return f"{load_engine(DEFAULT_MODEL).name} loads"
+    load_engine(str(folder))
+    return f"{DEFAULT_MODEL} loads from {folder}"
 
 
 def _endpoint() -> str:
