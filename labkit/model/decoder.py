@@ -71,7 +71,8 @@ class Decoder:
     @torch.inference_mode()
     def next_logits(self, tokens: Tokens, cache: KVCache | None = None) -> Tensor:
         """The last row of `logits`, which is all that generation needs: [vocab_size]."""
-        return self.unembed(self.forward(tokens, cache)[-1:])[0]
+        with kernels.tuned_for(len(tokens)):
+            return self.unembed(self.forward(tokens, cache)[-1:])[0]
 
     def new_cache(self) -> KVCache:
         return KVCache(self.config, self.embedding.dtype)

@@ -1,31 +1,57 @@
-"""How are the decoder's operations made fast on a CPU? None of this changes what is computed."""
+"""How are the decoder's operations made fast on a CPU? None of this changes what is computed.
+
+A decoding step reads every weight once and makes about a thousand small calls. So each trick here either
+reads memory faster or saves a call.
+"""
 
 import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 
 class Projection:
-    """`x @ weight.T`.
-
-    With few tokens the cost is reading the weights, and BLAS libraries tend to read them on one core.
-    As a batch of smaller products, each core reads its own share.
-    """
+    """`x @ weight.T`."""
 
     def __init__(self, weight: Tensor) -> None:
         self.weight = weight  # [outputs, inputs]
-        self._cores = math.gcd(len(weight), torch.get_num_threads())
+        # For a few float32 rows, BLAS reads the weights on one core. As a batch, each core reads a share.
+        self._cores = math.gcd(len(weight), torch.get_num_threads()) if weight.dtype == torch.float32 else 1
         self._shares = weight.detach().unflatten(0, (self._cores, -1))
 
     def __call__(self, x: Tensor) -> Tensor:
-        if x.ndim > 2:  # a training batch
+        if self._cores == 1 or x.ndim > 2:  # more dimensions are a training batch
             return F.linear(x, self.weight)
-        columns = torch.bmm(self._shares, x.T.expand(self._cores, -1, -1))  # [cores, outputs / cores, new]
-        # One token is viewed, not transposed: the strides of a transposed column send BLAS down a slow path.
-        return columns.view(1, -1) if x.shape[0] == 1 else columns.flatten(0, 1).T
+        rows, inputs = x.shape
+        if rows == 1:  # the same column for every core, in one call
+            column = x.as_strided((self._cores, inputs, 1), (0, 1, inputs))
+            return torch.bmm(self._shares, column).view(1, -1)
+        return torch.bmm(self._shares, x.T.expand(self._cores, -1, -1)).flatten(0, 1).T
+
+
+def in_large_pages(weights: Mapping[str, Tensor], dtype: torch.dtype) -> dict[str, Tensor]:
+    """Copies, side by side in one NumPy array. Linux gives that 2 MB pages, which are faster to read."""
+    sizes = [weight.numel() for weight in weights.values()]
+    memory = np.empty(sum(sizes) * dtype.itemsize + 64, np.uint8)
+    aligned = torch.from_numpy(memory[-memory.ctypes.data % 64 :][: len(memory) - 64]).view(dtype)
+    places = zip(weights.items(), aligned.split(sizes), strict=True)
+    return {name: place.view(weight.shape).copy_(weight) for (name, weight), place in places}
+
+
+@contextmanager
+def tuned_for(rows: int) -> Iterator[None]:
+    """oneDNN is quick on many bfloat16 rows. On one, torch's own kernel is twice as quick."""
+    was = torch.backends.mkldnn.enabled
+    torch.backends.mkldnn.enabled = was and rows > 1  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        torch.backends.mkldnn.enabled = was
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
@@ -49,12 +75,13 @@ def _future_mask(new: int, total: int, group: int, dtype: torch.dtype) -> Tensor
 
 def rms_norm(x: Tensor, gain: Tensor, eps: float) -> Tensor:
     """`x / sqrt(mean(x ** 2) + eps) * gain`, in fewer small steps than `F.rms_norm` takes on a CPU."""
-    length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=torch.float32)
-    mean_square = torch.addcmul(_constant(eps), length, length, value=1 / x.shape[-1])
-    return (x * mean_square.rsqrt()).to(x.dtype) * gain
+    if x.shape[:-1] == (1,):  # one token, whose scale is a plain number
+        length = torch.linalg.vector_norm(x, dtype=torch.float32).item()
+        return torch.addcmul(_zero(x.dtype), x, gain, value=(length**2 / x.shape[-1] + eps) ** -0.5)
+    return F.rms_norm(x, gain.shape, gain, eps)
 
 
 @lru_cache
-@torch.inference_mode(False)  # so that training can use it too
-def _constant(value: float) -> Tensor:
-    return torch.tensor(value)
+@torch.inference_mode(False)  # so that it can be used outside that mode too
+def _zero(dtype: torch.dtype) -> Tensor:
+    return torch.zeros(1, dtype=dtype)

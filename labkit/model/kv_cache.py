@@ -16,7 +16,7 @@ class KVCache:
         """A view of everything cached: [K or V, layer, kv_head, token, head_dim]."""
         return self._room[..., : self.length, :]
 
-    @torch.inference_mode(False)  # so that a lesson may edit the tensors afterwards
+    @torch.inference_mode(False)  # so that the tensors may be edited afterwards
     def grow(self, tokens: int) -> None:
         """Open slots for `tokens` more tokens, which each layer then fills with `write`."""
         needed = self.length + tokens
@@ -26,14 +26,13 @@ class KVCache:
             room[..., : self.length, :] = self.kv
             self._room = room
         self.length = needed
-        self._keys, self._values = (part.unbind() for part in self.kv)
-        self._new_keys, self._new_values = (part.unbind() for part in self.kv[..., needed - tokens :, :])
 
     def write(self, layer: int, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
         """Fill one layer's newest slots. Returns all of that layer's keys and values."""
-        self._new_keys[layer].copy_(k)  # [kv_heads, new, head_dim]
-        self._new_values[layer].copy_(v)
-        return self._keys[layer], self._values[layer]
+        keys, values = self._room[:, layer, :, : self.length].unbind()
+        new = k.shape[-2]
+        keys[:, -new:], values[:, -new:] = k, v
+        return keys, values
 
     def extend(self, kv: Tensor) -> None:
         """Append K/V that was computed earlier. It is right only after the tokens it followed then."""

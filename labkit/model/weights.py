@@ -18,7 +18,7 @@ from labkit.model.checkpoint import (
 )
 from labkit.model.config import Config
 from labkit.model.decoder import Decoder, Layer
-from labkit.model.kernels import Projection
+from labkit.model.kernels import Projection, in_large_pages
 
 Weights = dict[str, Tensor]
 
@@ -56,4 +56,5 @@ def toy_decoder(dtype: torch.dtype = torch.float32) -> Decoder:
 def load_decoder(folder: Path, dtype: torch.dtype = torch.float32) -> Decoder:
     config = read_config(folder)
     files = weight_files(folder, config)
-    return assemble(config, {name: w.to(dtype) for file in files for name, w in load_file(file).items()})
+    stored = {name: weight for file in files for name, weight in load_file(file).items()}
+    return assemble(config, in_large_pages(stored, dtype))
