@@ -20,7 +20,7 @@ import transformers
 
 from benchmarks.llama_server import llama_server
 from labkit import connect
-from labkit.commands.demo import RULES
+from labkit.cli.demo import RULES
 from labkit.experiments import reference
 from labkit.model.generate import generate
 from labkit.model.hub import DEFAULT_MODEL, fetch_model

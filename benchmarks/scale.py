@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from benchmarks import audit_speed
 from labkit import connect
-from labkit.agent.sample import generated_files
+from labkit.course.shop.project import generated_files
 from labkit.agent.tools import run_call
 from labkit.errors import LabkitError
 from labkit.experiments import long_task

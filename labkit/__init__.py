@@ -1,17 +1,21 @@
-"""One path from an agent's messages to real K/V tensors to the bill. docs/architecture.md is the map."""
+"""One path from an agent's messages to real K/V tensors to the bill. docs/library.md lists the names."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from labkit.errors import ContextOverflow, LabkitError, ServerError
+from labkit.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from labkit.prompt.clock import VirtualClock
+    from labkit.prompt.counting import count_tokens
     from labkit.serving.client import connect
+    from labkit.serving.rules import profile
 
-__all__ = ["connect"]
-
-
-def __getattr__(name: str) -> Any:
-    # Imported on first use, so that `labkit --help` does not wait for the `openai` package.
-    if name == "connect":
-        from labkit.serving.client import connect
-
-        return connect
-    raise AttributeError(f"module 'labkit' has no attribute {name!r}")
+__all__ = ["ContextOverflow", "LabkitError", "ServerError", "VirtualClock", "connect", "count_tokens", "profile"]
+__getattr__ = on_first_use(
+    __name__,
+    VirtualClock="prompt.clock",
+    connect="serving.client",
+    count_tokens="prompt.counting",
+    profile="serving.rules",
+)

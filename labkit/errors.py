@@ -7,7 +7,18 @@ if TYPE_CHECKING:
 
 
 class LabkitError(Exception):
-    """A problem whose message names the cause. The command line prints it without a traceback."""
+    """A problem whose message names the cause, so neither a terminal nor a notebook shows its traceback."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"{type(self).__name__}: {self}"]
+
+
+class ServerError(LabkitError):
+    """The server refused a request or could not be reached. The message is the server's own."""
+
+
+class ContextOverflow(ServerError):
+    """The request did not fit the server's window."""
 
 
 def first_problem(error: "ValidationError") -> str:

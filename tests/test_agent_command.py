@@ -6,11 +6,11 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from labkit.agent import console
-from labkit.agent.sample import copy_project, wrong_prices
+from labkit.cli.session import console
+from labkit.course.shop.project import copy_project, wrong_prices
 from labkit.cli import cli
 from labkit.serving.client import estimate_tokens
-from labkit.serving.failures import ContextOverflow
+from labkit.errors import ContextOverflow
 from tests.streams import call, calls, delta, says
 
 FIX = "Fix the bay letter prices"

@@ -6,7 +6,7 @@ from labkit.agent.loop import INTERRUPTED, Agent, StepLimit
 from labkit.agent.tools import Tool, takes
 from labkit.prompt.messages import Message
 from labkit.serving.client import connect
-from labkit.serving.failures import ContextOverflow
+from labkit.errors import ContextOverflow
 from labkit.serving.rules import PROFILES
 
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 from click.testing import CliRunner
 
-from labkit.agent import runs
+from labkit.cli.session import runs
 from labkit.cli import cli
 from tests.streams import calls, says
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labkit.agent.check import shell_check
+from labkit.cli.session.check import shell_check
 from labkit.agent.tools import coding_tools, run_call
 from labkit.agent.workspace import Workspace
 

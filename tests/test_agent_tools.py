@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labkit.agent import file_tools
-from labkit.agent.check import shell_check
+from labkit.cli.session.check import shell_check
 from labkit.agent.tools import coding_tools, confirmed, reading_tools, run_call
-from labkit.agent.undo import take_back
+from labkit.cli.session.taking_back import take_back
 from labkit.agent.workspace import MAX_FILE_BYTES, Workspace
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs links, pipes or process groups")

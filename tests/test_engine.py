@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labkit import connect
-from labkit.commands.demo import RULES
+from labkit.cli.demo import RULES
 from labkit.experiments import reference
 from labkit.model.decoder import Decoder
 from labkit.model.weights import toy_decoder

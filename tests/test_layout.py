@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labkit.errors import LabkitError
-from labkit.prompt.context_blocks import PRECISIONS, Environment, agent_context, stamp
+from labkit.experiments.context_blocks import PRECISIONS, Environment, agent_context, stamp
 from labkit.prompt.layout import CHANGES, Part, marked, stable_first
 
 

@@ -8,7 +8,7 @@ from openai.types.chat import ChatCompletionChunk
 
 from labkit import connect
 from labkit.errors import LabkitError
-from labkit.serving.failures import ContextOverflow, ServerError
+from labkit.errors import ContextOverflow, ServerError
 from labkit.serving.reply import assemble
 from labkit.serving.usage import Usage
 from tests.streams import call, delta, says

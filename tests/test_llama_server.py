@@ -6,7 +6,7 @@ from benchmarks.llama_server import llama_server
 from labkit import connect
 from labkit.experiments import reference
 from labkit.prompt.model_template import ModelTemplate
-from labkit.serving.failures import ContextOverflow
+from labkit.errors import ContextOverflow
 
 OPTIONS = {"llamacpp": ["--parallel", "1"], "llamacpp-slots": []}
 

@@ -7,18 +7,18 @@ from dataclasses import replace
 import pytest
 
 from labkit.agent import layers, sample, triggers
-from labkit.agent.check import shell_check
+from labkit.cli.session.check import shell_check
 from labkit.agent.compaction import FREE_PROMPT
-from labkit.agent.extract import sum_basic, words
-from labkit.agent.stand_in import DECLINED, stand_in
-from labkit.agent.tasks import WORDINGS, judge, make_task
+from labkit.course.shop.extract import sum_basic, words
+from labkit.course.shop.stand_in import DECLINED, stand_in
+from labkit.course.shop.tasks import WORDINGS, judge, make_task
 from labkit.agent.tools import coding_tools, confirmed
 from labkit.errors import LabkitError
 from labkit.experiments import crossover, drift, long_task, triage
 from labkit.experiments.long_task import REMEDIES, STRATEGIES, measure
 from labkit.prompt.messages import ChatRequest, Message, text_of
 from labkit.serving.client import connect
-from labkit.serving.failures import ContextOverflow
+from labkit.errors import ContextOverflow
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from labkit.experiments import ask_the_date, breakers, filler, lifetime, recordi
 from labkit.experiments.misplaced import rank_misplaced
 from labkit.experiments.placement import MARKERS, Scenario, conversation, run
 from labkit.prompt.clock import VirtualClock
-from labkit.prompt.context_blocks import PRECISIONS
+from labkit.experiments.context_blocks import PRECISIONS
 from labkit.prompt.layout import Part, stable_first
 from labkit.prompt.messages import Message
 from labkit.prompt.placement import PLACEMENTS

@@ -44,6 +44,7 @@ class Compaction:
     triggers: Sequence[Trigger] = ()
     level: float = 0.75
     tail_share: float = 0.1  # of the window, for the newest steps
+    split: Callable[[Sequence[Json], float], Split] = split
     rounds: list[tuple[int, int]] = field(default_factory=list)  # tokens before and after each compaction
 
     def __call__(self, agent: Agent) -> None:
@@ -51,7 +52,7 @@ class Compaction:
         too_full = before > self.level * self.window
         if not (too_full or any(trigger(agent) for trigger in self.triggers)):
             return
-        parts = split(agent.messages, self.tail_share * self.window)
+        parts = self.split(agent.messages, self.tail_share * self.window)
         if not too_full and all(map(from_harness, parts.old)):
             return  # nothing has become old since the last compaction
         # Checked first, because a rewrite may cost a request.
@@ -59,7 +60,7 @@ class Compaction:
             agent, parts.head + _clipped(parts.tail, 0), "the head and the newest steps alone take"
         )
         front, tail = parts.head + self.rewrite(agent, parts), parts.tail
-        if tokens(tail) > (room := self.level * self.window - request_tokens(agent, front)):
+        if count_tokens(tail) > (room := self.level * self.window - request_tokens(agent, front)):
             tail = _clipped(tail, room / 2)
         self.rounds.append(
             (before, self._must_fit(agent, front + tail, "the compacted history would still take"))
@@ -82,7 +83,7 @@ def _clipped(tail: list[Json], room_tokens: float) -> list[Json]:
     results = sum(message["role"] == "tool" for message in tail)
 
     def clip(result: Json) -> Json:
-        text, share = text_of(result), max(0, room_tokens) / results / tokens([result])
+        text, share = text_of(result), max(0, room_tokens) / results / count_tokens(result)
         start = text[: int(share * len(text))].rpartition("\n")[0]
         short = shortened(text, f"{start}\n(Cut to fit the window. Ask for less at a time.)")
         return result | {"content": min(text, short, key=len)}

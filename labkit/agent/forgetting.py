@@ -1,6 +1,7 @@
 """What is the least work that makes room? Dropping old steps, or blanking old results."""
 
-from labkit.agent.history import request_tokens, split, tokens
+from labkit.agent.history import request_tokens, split
+from labkit.prompt.counting import count_tokens
 from labkit.agent.loop import Agent, Policy
 
 MASK = "[This old result was removed.]"
@@ -12,7 +13,7 @@ def sliding_window(window: int, level: float = 0.75) -> Policy:
     def policy(agent: Agent) -> None:
         if (excess := request_tokens(agent) - level * window) > 0:
             head = split(agent.messages, 0).head
-            parts = split(agent.messages, tokens(agent.messages[len(head) :]) - excess)
+            parts = split(agent.messages, count_tokens(agent.messages[len(head) :]) - excess)
             agent.messages[:] = parts.head + parts.unfinished_request + parts.tail
 
     return policy

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from labkit.agent.loop import Agent
 from labkit.prompt.messages import Json, text_of
-from labkit.serving.client import estimate_tokens
+from labkit.prompt.counting import count_tokens
 
 # Opens a message that a policy wrote. A `name` would be neater, but some providers refuse one.
 CONTEXT = "[From the harness, not from the user]\n"
@@ -30,7 +30,7 @@ def split(messages: Sequence[Json], tail_tokens: float) -> Split:
     start = next((i + 1 for i, message in enumerate(messages) if from_user(message)), len(messages))
     cut, used = len(messages), 0
     for index in reversed(range(start, len(messages))):
-        used += tokens([messages[index]])
+        used += count_tokens(messages[index])
         if used > tail_tokens and cut < len(messages):
             break
         if messages[index]["role"] != "tool":
@@ -69,11 +69,6 @@ def shortened(result: str, to: str) -> str:
     return f"{to} [of {fingerprint(result)}]"
 
 
-def tokens(messages: Sequence[Json]) -> int:
-    return estimate_tokens({"messages": list(messages)})
-
-
 def request_tokens(agent: Agent, messages: Sequence[Json] | None = None) -> int:
     """An estimate for the agent's next request, or for the same request with other `messages`."""
-    messages = agent.messages if messages is None else messages
-    return estimate_tokens({"messages": list(messages), "tools": agent.schemas})
+    return count_tokens(agent.messages if messages is None else messages, agent.schemas)

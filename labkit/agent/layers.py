@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from labkit.agent.compaction import STRUCTURED_PROMPT, Compaction, Trigger, summary
-from labkit.agent.extract import words
+from labkit.course.shop.extract import words
 from labkit.agent.history import Split, context_message, from_harness, from_user
 from labkit.agent.loop import Agent
 from labkit.agent.notes import Notes

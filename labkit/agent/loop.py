@@ -3,13 +3,15 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from labkit.agent.tools import Tool, parse_arguments, run_call
 from labkit.errors import LabkitError
 from labkit.prompt.messages import Json
-from labkit.serving.client import Connection
 from labkit.serving.reply import Reply
+
+if TYPE_CHECKING:  # a policy can be tried without loading the `openai` package
+    from labkit.serving.client import Connection
 
 Policy = Callable[["Agent"], None]  # runs before each request, and may rewrite `agent.messages`
 INTERRUPTED = "Error: interrupted. This call may not have run."
@@ -26,7 +28,7 @@ class StepLimit(NoAnswer):
 
 @dataclass
 class Agent:
-    server: Connection
+    server: "Connection"
     tools: Sequence[Tool]
     messages: list[Json] = field(default_factory=list)
     policies: Sequence[Policy] = ()

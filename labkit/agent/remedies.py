@@ -15,7 +15,7 @@ from labkit.agent.reread import gist
 from labkit.agent.tools import Tool, takes
 from labkit.agent.workspace import ToolError
 from labkit.prompt.messages import Json, text_of
-from labkit.serving.failures import ContextOverflow
+from labkit.errors import ContextOverflow
 
 LONG_LINES = 60
 

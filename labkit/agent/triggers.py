@@ -10,7 +10,7 @@ from labkit.agent.history import from_user, request_tokens
 from labkit.agent.loop import Agent
 from labkit.agent.workspace import ToolError, Workspace
 from labkit.prompt.messages import text_of
-from labkit.prompt.tokenizer import bundled_tokenizer
+from labkit.prompt.counting import count_tokens
 
 
 def subtask_finished(agent: Agent) -> bool:
@@ -35,7 +35,7 @@ def big_read_ahead(workspace: Workspace, window: int, level: float = 0.75) -> Tr
 
     def size(path: str) -> int:
         try:
-            return bundled_tokenizer().count(workspace.read(path))
+            return count_tokens(workspace.read(path))
         except (ToolError, OSError):
             return 0  # a word with a dot in it, and no file that the agent could read
 

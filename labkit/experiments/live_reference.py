@@ -9,7 +9,8 @@ from labkit.experiments import reference
 from labkit.experiments.markers import marker
 from labkit.prompt.layout import marked
 from labkit.prompt.messages import Json
-from labkit.serving.client import Connection, estimate_tokens
+from labkit.serving.client import Connection
+from labkit.prompt.counting import count_tokens
 from labkit.serving.prices import cost
 from labkit.serving.reply import Reply
 from labkit.serving.rules import Rules, all_profiles, profile
@@ -37,7 +38,7 @@ class LiveReference:
         self.replies: dict[str, list[Reply]] = {layout: [] for layout in self.requests}
 
     def estimate(self) -> str:
-        sizes = [estimate_tokens({"messages": m}) for batch in self.requests.values() for m in batch]
+        sizes = [count_tokens(m) for batch in self.requests.values() for m in batch]
         said = f"{len(sizes)} requests, about {round(sum(sizes), -2):,} prompt tokens in all"
         with suppress(LabkitError):
             priced = self.provider.change(price_model=self.server.model.rpartition("/")[2], prices=None)

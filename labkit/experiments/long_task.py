@@ -16,15 +16,15 @@ from labkit.agent.history import with_calls
 from labkit.agent.loop import Agent, NoAnswer, Policy
 from labkit.agent.notes import Notes
 from labkit.agent.reread import pointers_and_notes
-from labkit.agent.sample import copy_project, sample_check
-from labkit.agent.stand_in import LABEL, stand_in
-from labkit.agent.tasks import SYSTEM_PROMPT, Judgement, Task, judge, make_task
+from labkit.course.shop.project import copy_project, sample_check
+from labkit.course.shop.stand_in import LABEL, stand_in
+from labkit.course.shop.tasks import SYSTEM_PROMPT, Judgement, Task, judge, make_task
 from labkit.agent.tools import Tool, coding_tools
 from labkit.agent.workspace import Workspace
 from labkit.prompt.clock import VirtualClock
 from labkit.prompt.messages import ChatRequest, Json, text_of
 from labkit.serving.client import connect
-from labkit.serving.failures import ContextOverflow
+from labkit.errors import ContextOverflow
 from labkit.serving.reply import Reply
 from labkit.serving.rules import Rules, profile
 

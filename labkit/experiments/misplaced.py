@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from labkit.experiments.markers import automatic, marker
 from labkit.experiments.replay import Exchange, replay
 from labkit.prompt.layout import Part, marked, text_parts
-from labkit.prompt.tokenizer import bundled_tokenizer
+from labkit.prompt.counting import count_tokens
 from labkit.serving.rules import Rules, profile
 
 REQUESTS = 100
@@ -23,11 +23,11 @@ class Misplaced:
 def rank_misplaced(
     parts: Sequence[Part], provider: str | Rules, every: Mapping[str, int] = EVERY
 ) -> list[Misplaced]:
-    """Dearest first. Each is priced as if it were the only fault, since one early fault hides the others.
+    """The most expensive first. Each is priced as if it were the only fault, since one early fault hides the others.
 
     So the savings overlap and do not add up. The cache is kept warm and, where it needs them, well marked.
     """
-    rules, count, found = profile(provider), bundled_tokenizer().count, []
+    rules, found = profile(provider), []
     for index, part in enumerate(parts):
         ahead = [other.text for other in parts[:index] if other.pace < part.pace]
         behind = [other.text for other in parts[index + 1 :] if other.pace < part.pace]
@@ -35,7 +35,7 @@ def rank_misplaced(
             period = {**EVERY, **every}[part.changes]
             here = _dollars(ahead, part.text, behind, period, rules)
             moved = _dollars(ahead + behind, part.text, [], period, rules)
-            found.append(Misplaced(part, sum(map(count, behind)), here - moved))
+            found.append(Misplaced(part, sum(map(count_tokens, behind)), here - moved))
     return sorted(found, key=lambda misplaced: -misplaced.dollars)
 
 

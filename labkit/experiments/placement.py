@@ -10,7 +10,7 @@ from labkit.experiments import filler
 from labkit.experiments.markers import automatic, marker
 from labkit.experiments.replay import Bill, Exchange, replay
 from labkit.prompt.clock import START, VirtualClock
-from labkit.prompt.context_blocks import Environment, rounded_down, stamp
+from labkit.experiments.context_blocks import Environment, rounded_down, stamp
 from labkit.prompt.layout import marked
 from labkit.prompt.messages import Json
 from labkit.prompt.placement import REBUILT, TIME_TOOL, sent_messages, stored_message

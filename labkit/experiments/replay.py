@@ -1,4 +1,4 @@
-"""What would a provider bill for these requests? The simulator's own parts, without the client and JSON."""
+"""What would a provider bill for these requests? The simulator, without the client and its JSON."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from labkit.errors import LabkitError
+from labkit.language import _
 from labkit.prefix.matcher import TextDifference, common_prefix, first_difference
 from labkit.prompt.clock import VirtualClock
-from labkit.prompt.messages import ChatRequest, Json, Message, Tool
-from labkit.prompt.template import ChatML, Turn
+from labkit.prompt.messages import ChatRequest, Json, Message
+from labkit.prompt.tokenizer import bundled_tokenizer
 from labkit.serving.prices import cost
 from labkit.serving.rules import Rules
 from labkit.serving.simulator import Simulator
@@ -20,7 +21,7 @@ SHOWN_TOKENS = 40  # on each side of a difference
 
 @dataclass(frozen=True)
 class Exchange:
-    """One request and its scripted reply. Exchanges share their messages, so none may be edited."""
+    """One request and its scripted reply."""
 
     at_seconds: float
     messages: list[Json]
@@ -29,7 +30,7 @@ class Exchange:
 
 
 @dataclass(frozen=True)
-class Break:
+class Divergence:
     """Where a request stopped following the one before it."""
 
     request: int  # its index
@@ -41,68 +42,29 @@ class Break:
 class Bill:
     usages: list[Usage]
     dollars: list[float]
-    last_break: Break | None  # None when every request only appends
+    last_break: Divergence | None  # None when every request only appends
 
 
 def replay(exchanges: Iterable[Exchange], rules: Rules) -> Bill:
-    template = _RememberingChatML(**rules.layout)
-    clock, parser = VirtualClock(), _Parser()
-    simulator = Simulator(rules, clock=clock, template=template)
+    clock = VirtualClock()
+    simulator = Simulator(rules, clock=clock)
     usages: list[Usage] = []
     previous, broken = np.empty(0), None
     for exchange in exchanges:
         clock.advance(exchange.at_seconds - clock())
-        request = parser.request(exchange)
-        prompt = template.render(request)
+        request = ChatRequest.model_validate({"messages": exchange.messages, **exchange.options})
+        prompt = simulator.template.render(request)
         if len(prompt.tokens) >= rules.window:
-            raise LabkitError(f"Request {len(usages) + 1} overflows {rules.name}'s {rules.window:,} tokens.")
+            said = _("Request {number} overflows the window of {window:,} tokens.")
+            raise LabkitError(said.format(number=len(usages) + 1, window=rules.window))
         if (shared := common_prefix(previous, prompt.tokens)) < len(previous):
             broken = len(usages), shared, previous, prompt.tokens
-        reply = simulator.reply_tokens(parser.message(exchange.reply))
-        usages.append(simulator.account(request, prompt, reply))
+        usages.append(simulator.account(request, prompt, simulator.reply_tokens(Message(**exchange.reply))))
         previous = prompt.tokens
-    return Bill(usages, [cost(usage, rules) for usage in usages], broken and _describe(template, *broken))
+    return Bill(usages, [cost(usage, rules) for usage in usages], broken and _describe(*broken))
 
 
-class _Parser:
-    """Each request resends the history, so a message is validated once and then known by identity."""
-
-    def __init__(self) -> None:
-        # The originals are kept, because Python reuses the id of an object that has been freed.
-        self._messages: dict[int, tuple[Json, Message]] = {}
-        self._options: dict[int, tuple[Json, ChatRequest]] = {}
-
-    def message(self, message: Json) -> Message:
-        if id(message) not in self._messages:
-            self._messages[id(message)] = message, Message(**message)
-        return self._messages[id(message)][1]
-
-    def request(self, exchange: Exchange) -> ChatRequest:
-        messages, options = list(map(self.message, exchange.messages)), exchange.options
-        if id(options) not in self._options:
-            self._options[id(options)] = options, ChatRequest(messages=messages, **options)
-        return self._options[id(options)][1].model_copy(update={"messages": messages})
-
-
-@dataclass(frozen=True)
-class _RememberingChatML(ChatML):
-    """Likewise, each message is turned into tokens once. The parser keeps them alive, and so their ids."""
-
-    turns: dict[object, Turn] = field(default_factory=dict)
-
-    def tools_turn(self, tools: list[Tool]) -> Turn:
-        if id(tools) not in self.turns:
-            self.turns[id(tools)] = super().tools_turn(tools)
-        return self.turns[id(tools)]
-
-    def message_turn(self, message: Message, kind: str, before: str, after: str) -> Turn:
-        key = id(message), kind, before
-        if key not in self.turns:
-            self.turns[key] = super().message_turn(message, kind, before, after)
-        return self.turns[key]
-
-
-def _describe(template: ChatML, request: int, shared: int, old: np.ndarray, new: np.ndarray) -> Break | None:
-    around = slice(max(0, shared - SHOWN_TOKENS), shared + SHOWN_TOKENS)
-    text = first_difference(template.tokenizer.decode(old[around]), template.tokenizer.decode(new[around]))
-    return Break(request, shared, text) if text else None
+def _describe(request: int, shared: int, old: np.ndarray, new: np.ndarray) -> Divergence | None:
+    around, decode = slice(max(0, shared - SHOWN_TOKENS), shared + SHOWN_TOKENS), bundled_tokenizer().decode
+    text = first_difference(decode(old[around]), decode(new[around]))
+    return Divergence(request, shared, text) if text else None

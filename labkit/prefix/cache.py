@@ -1,8 +1,8 @@
 """Which earlier work can a new prompt reuse? A tree of token runs, with a size limit and expiry.
 
 The path from the root to an entry spells a prefix, so an entry is reachable only through everything before
-it. That is the guarantee of vLLM's chained block hashes, but here an entry can end at any token and one
-array comparison checks a whole run. The engine hangs K/V on the entries; the simulator and audit do not.
+it. That is the guarantee of vLLM's chained block hashes, but here an entry can end at any token. The engine
+hangs K/V on the entries; the simulator and the audit do not.
 """
 
 from __future__ import annotations
@@ -27,12 +27,14 @@ class Entry:
     end: int  # the length of the whole prefix
     payload: Any = field(default=None, repr=False)
     parent: Entry | None = field(default=None, repr=False)
-    key: Hashable = None  # its place among the parent's children
-    children: dict[Hashable, Entry] = field(default_factory=dict, repr=False)
+    children: dict[int, Entry] = field(default_factory=dict, repr=False)  # by their first token
     alive_until: float = -math.inf
     # Some providers hit only where a request asked to store, never part-way along a longer prefix.
     stored_until: float = -math.inf
     ttl_seconds: float = math.inf
+
+    def adopt(self, child: Entry) -> None:
+        child.parent, self.children[child.tokens.item(0)] = self, child
 
 
 @dataclass(frozen=True)
@@ -50,21 +52,19 @@ class PrefixCache:
     ) -> None:
         self.capacity_tokens, self.clock, self._cut = capacity_tokens, clock, cut
         self.size_tokens = 0
-        self._root = Entry(np.empty(0), 0)
+        self._roots: dict[Hashable, Entry] = {}  # a tree for each scope: models and tenants never share
         self._by_last_use: OrderedDict[Entry, None] = OrderedDict()
 
     def match(self, tokens: np.ndarray, scope: Hashable = None) -> Match:
-        """The longest live prefix of `tokens`; changes nothing. Scopes (models, tenants) never share."""
-        now, entry, entries = self.clock(), self._root, []
-        while entry.end < len(tokens):
-            start = entry.end
-            child = entry.children.get((scope, tokens.item(start)))
-            if child is None or child.alive_until <= now:
+        """The longest live prefix of `tokens`. This changes nothing."""
+        now, entry, path, length = self.clock(), self._roots.get(scope), [], 0
+        while entry and length == entry.end < len(tokens):
+            entry = entry.children.get(tokens.item(length))
+            if entry is None or entry.alive_until <= now:
                 break
-            entries.append(entry := child)
-            if (shared := start + common_prefix(tokens[start : entry.end], entry.tokens)) < entry.end:
-                return Match(shared, entries)
-        return Match(entry.end, entries)
+            path.append(entry)
+            length += common_prefix(tokens[length : entry.end], entry.tokens)
+        return Match(length, path)
 
     def store(
         self,
@@ -77,22 +77,46 @@ class PrefixCache:
     ) -> None:
         """Keep `tokens`. With `ends` (length: seconds to live), keep the prefixes of those lengths."""
         ends = {len(tokens): math.inf} if ends is None else ends
-        tokens, now = tokens[: max(ends, default=0)], self.clock()
-        match = self.match(tokens, scope)
-        path = match.entries
-        self._split_at(match.length, path, scope)
-        del path[sum(entry.end <= match.length for entry in path) :]
-        if match.length < len(tokens):
-            new_payload = self._cut(payload, match.length, len(tokens))
-            entry = Entry(tokens[match.length :].copy(), len(tokens), new_payload)
-            self._attach(entry, path[-1] if path else self._root, (scope, tokens.item(match.length)))
-            self.size_tokens += len(entry.tokens)
-            path.append(entry)
+        path = self._insert(tokens[: max(ends, default=0)], scope, payload)
         for end in ends:
-            self._split_at(end, path, scope)
+            self._split_at(end, path)
+        self._touch(path, ends, renew)
+        self._evict()
 
-        # Deepest first: a parent then outlives its children, and the least recently used entry is a leaf.
-        needed_until = -math.inf
+    def _insert(self, tokens: np.ndarray, scope: Hashable, payload: Any) -> list[Entry]:
+        """Branch off where the match ends. Returns the entries that spell `tokens`."""
+        match = self.match(tokens, scope)
+        self._split_at(match.length, match.entries)
+        path = [entry for entry in match.entries if entry.end <= match.length]
+        if match.length < len(tokens):
+            parent = path[-1] if path else self._roots.setdefault(scope, Entry(np.empty(0), 0))
+            if expired := parent.children.get(tokens.item(match.length)):
+                self._remove(expired)
+            entry = Entry(tokens[match.length :].copy(), len(tokens), self._cut(payload, match.length, len(tokens)))
+            parent.adopt(entry)
+            path.append(entry)
+            self.size_tokens += len(entry.tokens)
+        return path
+
+    def _split_at(self, position: int, path: list[Entry]) -> None:
+        """Make an entry of `path` end exactly at `position`."""
+        index = bisect_left(path, position, key=lambda entry: entry.end)
+        if position == 0 or path[index].end == position:
+            return
+        back = path[index]
+        assert back.parent
+        length = len(back.tokens)
+        keep = length - (back.end - position)
+        front = Entry(back.tokens[:keep].copy(), position, self._cut(back.payload, 0, keep))
+        front.alive_until = back.alive_until
+        back.tokens, back.payload = back.tokens[keep:].copy(), self._cut(back.payload, keep, length)
+        back.parent.adopt(front)
+        front.adopt(back)
+        path.insert(index, front)
+
+    def _touch(self, path: list[Entry], ends: Mapping[int, float], renew: bool) -> None:
+        """Deepest first: a parent then outlives its children, and the least recently used entry is a leaf."""
+        now, needed_until = self.clock(), -math.inf
         for entry in reversed(path):
             if entry.end in ends and (renew or entry.stored_until <= now):
                 entry.ttl_seconds = ends[entry.end]
@@ -100,31 +124,8 @@ class PrefixCache:
                 needed_until = max(needed_until, entry.stored_until)
             if entry.alive_until < needed_until and (renew or entry.alive_until <= now):
                 entry.alive_until = needed_until
+            self._by_last_use[entry] = None
             self._by_last_use.move_to_end(entry)
-        self._evict()
-
-    def _attach(self, entry: Entry, parent: Entry, key: Hashable) -> None:
-        if expired := parent.children.get(key):
-            self._remove(expired)
-        entry.parent, entry.key, parent.children[key] = parent, key, entry
-        self._by_last_use.setdefault(entry)
-
-    def _split_at(self, position: int, path: list[Entry], scope: Hashable) -> None:
-        """Make an entry of `path` end exactly at `position`."""
-        index = bisect_left(path, position, key=lambda entry: entry.end)
-        if position == 0 or path[index].end == position:
-            return
-        tail = path[index]
-        assert tail.parent
-        length = len(tail.tokens)
-        keep = length - (tail.end - position)
-        head = Entry(tail.tokens[:keep].copy(), position, self._cut(tail.payload, 0, keep))
-        head.alive_until = tail.alive_until
-        tail.tokens, tail.payload = tail.tokens[keep:].copy(), self._cut(tail.payload, keep, length)
-        del tail.parent.children[tail.key]
-        self._attach(head, tail.parent, tail.key)
-        self._attach(tail, head, (scope, tail.tokens.item(0)))
-        path.insert(index, head)
 
     def _evict(self) -> None:
         """Give up the end of the oldest prefix first: its start is what other prompts may share."""
@@ -142,7 +143,7 @@ class PrefixCache:
 
     def _remove(self, top: Entry) -> None:
         assert top.parent
-        del top.parent.children[top.key]
+        del top.parent.children[top.tokens.item(0)]
         doomed = [top]
         while doomed:
             entry = doomed.pop()

@@ -24,7 +24,7 @@ class Markable(BaseModel):
     prompt_cache_breakpoint: Marker | None = None
 
 
-class Part(Markable):
+class ContentPart(Markable):
     type: Literal["text"] = "text"
     text: str
 
@@ -42,7 +42,7 @@ class ToolCall(BaseModel):
 
 class Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[Part] | None = None
+    content: str | list[ContentPart] | None = None
     name: str | None = None
     reasoning_content: str | None = None
     tool_calls: list[ToolCall] | None = None
@@ -56,12 +56,10 @@ class Message(BaseModel):
 
     @property
     def text(self) -> str:
-        if isinstance(self.content, list):
-            return "\n".join(part.text for part in self.content)
-        return self.content or ""
+        return self.content if isinstance(self.content, str) else text_of(self.model_dump(include={"content"}))
 
 
-class Tool(Markable):
+class ToolSpec(Markable):
     type: Literal["function"]
     function: Json  # kept as sent, because key order reaches the tokens
 
@@ -90,7 +88,7 @@ class ChatRequest(BaseModel):
 
     model: str = ""
     messages: list[Message] = Field(min_length=1)
-    tools: list[Tool] = []
+    tools: list[ToolSpec] = []
     tool_choice: Literal["auto", "none", "required"] | NamedChoice = "auto"
     parallel_tool_calls: bool = True
 

@@ -1,6 +1,7 @@
 """How does a pretrained model want its prompt? Its Jinja template says, once we have written the tools."""
 
 import json
+import re
 from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
+import tokenizers
 from jinja2 import TemplateError, nodes
 from jinja2.ext import Extension
 from jinja2.parser import Parser
@@ -24,10 +26,32 @@ SHIELD = "\ufdd0"
 ROLES = {"developer": "system", "tool": "user"}
 
 
+class HubTokenizer(Tokenizer):
+    """A pretrained model's own, through the `tokenizers` library."""
+
+    def __init__(self, file: Path) -> None:
+        try:
+            self._bpe = tokenizers.Tokenizer.from_file(str(file))
+        except Exception as error:  # the library raises nothing more specific
+            raise LabkitError(f"Cannot read the tokenizer {file}: {error}") from error
+        if not isinstance(self._bpe.decoder, tokenizers.decoders.ByteLevel):
+            raise LabkitError(f"Unsupported model: {file} is not a byte-level BPE tokenizer.")
+        self._bpe.encode_special_tokens = True
+        self._bpe.no_truncation()
+        added = self._bpe.get_added_tokens_decoder()
+        super().__init__(self._bpe.get_vocab(), {token.content: id for id, token in added.items() if token.special})
+        longest_first = sorted(map(re.escape, self.control_ids), key=len, reverse=True)
+        self.control_pattern = re.compile(f"({'|'.join(longest_first) or '(?!)'})")
+
+    def split(self, text: str) -> np.ndarray:
+        [encoding] = self._bpe.encode_batch_fast([text], add_special_tokens=False)
+        return np.array(encoding.ids, dtype=np.int32)
+
+
 class ModelTemplate:
     def __init__(self, folder: Path, now: Callable[[], datetime] = datetime.now) -> None:
         """`now` is asked at each request by a template that writes the date, as SmolLM3's does."""
-        self.tokenizer = Tokenizer(folder / "tokenizer.json")
+        self.tokenizer = HubTokenizer(folder / "tokenizer.json")
         # The template is a program from the internet, so it runs in a sandbox.
         jinja = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag]

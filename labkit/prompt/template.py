@@ -1,14 +1,14 @@
 """How does a request become one sequence of tokens? Our own ChatML, for the toy and the simulator."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from labkit.prompt.messages import ChatRequest, Markable, Message, Tool
+from labkit.prompt.messages import ChatRequest, Markable, Message
 from labkit.prompt.tokenizer import Tokenizer, bundled_tokenizer
 from labkit.prompt.tool_text import TOOLS_INTRO, forced_opening, wrap_contents, write_tool
 
@@ -38,18 +38,8 @@ class Template(Protocol):
     def render(self, request: ChatRequest) -> Prompt: ...
 
 
-Piece = tuple[str, str, Markable | None]  # text, kind, markers
-
-
-class Turn(NamedTuple):
-    """A message or a section as tokens, which are the same wherever it stands."""
-
-    runs: list[np.ndarray]
-    length: int
-    ends: list[tuple[int, str, Markable | None]]  # each block's end within the turn, kind and markers
-
-
-Placed = tuple[int | None, Turn]  # with its index in `messages`
+Piece = tuple[str, str, Markable | None]  # one block's text, kind and markers
+Turn = tuple[str, int | None, list[Piece]]  # what stands between two control tokens: role, index, pieces
 
 
 @dataclass(frozen=True)
@@ -58,61 +48,56 @@ class ChatML:
     order: Sequence[str] = ("system", "tools")  # what comes before the history
     settings: Sequence[str] = ()  # request options that are written into a "settings" section
     merges_system: bool = False  # whether a late system message moves up to join the first
+    strips_reasoning: bool = False  # whether reasoning from before the newest user message is left out
 
     @property
     def end_of_turn(self) -> int:
         return self.tokenizer.control_ids["<|im_end|>"]
 
     def render(self, request: ChatRequest) -> Prompt:
-        runs: list[np.ndarray] = []
-        blocks, length = [], 0
-        for index, turn in self._turns(request):
-            for end, kind, markers in turn.ends:
-                blocks.append(Block(length + end, kind, index, markers))
-            runs += turn.runs
-            length += turn.length
-        opening, _ = self._frame
-        runs += [opening, *map(self.tokenizer.encode, ("assistant\n", forced_opening(request)))]
-        return Prompt(np.concatenate(runs), blocks)
+        encode, runs, blocks, length = self.tokenizer.encode, [], [], 0
+        for role, index, pieces in self._turns(request):
+            opening, closing = _frame(self.tokenizer, role)
+            runs.append(opening)
+            length += len(opening)
+            for text, kind, markers in pieces:
+                runs.append(tokens := encode(text))
+                length += len(tokens)
+                blocks.append(Block(length, kind, index, markers))
+            runs.append(closing)
+            length += len(closing)
+        opening, _ = _frame(self.tokenizer, "assistant")
+        return Prompt(np.concatenate([*runs, opening, encode(forced_opening(request))]), blocks)
 
-    def tools_turn(self, tools: list[Tool]) -> Turn:
-        pieces: list[Piece] = [(f"\n{write_tool(tool)}", "tools", tool) for tool in tools]
-        return self._encode("tools", [(TOOLS_INTRO, "tools", None), *pieces])
-
-    def message_turn(self, message: Message, kind: str, before: str, after: str) -> Turn:
-        return self._encode(message.role, _pieces(message, kind, before, after))
-
-    def _turns(self, request: ChatRequest) -> list[Placed]:
-        sections: dict[str, list[Placed]] = {"tools": [], "system": [], "settings": []}
-        history: list[Placed] = []
+    def _turns(self, request: ChatRequest) -> list[Turn]:
+        sections: dict[str, list[Turn]] = {"tools": [], "system": [], "settings": []}
+        history: list[Turn] = []
         if request.tools:
-            sections["tools"] = [(None, self.tools_turn(request.tools))]
+            tools: list[Piece] = [(f"\n{write_tool(tool)}", "tools", tool) for tool in request.tools]
+            sections["tools"] = [("tools", None, [(TOOLS_INTRO, "tools", None), *tools])]
         if settings := request.model_dump(include=set(self.settings), exclude_defaults=True):
-            turn = self._encode("settings", [(json.dumps(settings), "settings", None)])
-            sections["settings"] = [(None, turn)]
-        for index, (before, after) in enumerate(wrap_contents(request.messages)):
-            message = request.messages[index]
-            opens = message.role in ("system", "developer") and (self.merges_system or not history)
-            kind = "system" if opens else "developer" if message.role == "system" else message.role
-            turn = self.message_turn(message, kind, before, after)
-            (sections["system"] if opens else history).append((index, turn))
-        return [placed for name in self.order for placed in sections[name]] + history
+            sections["settings"] = [("settings", None, [(json.dumps(settings), "settings", None)])]
+        messages = list(_without_old_reasoning(request.messages)) if self.strips_reasoning else request.messages
+        for index, (before, after) in enumerate(wrap_contents(messages)):
+            role = messages[index].role
+            opens = role in ("system", "developer") and (self.merges_system or not history)
+            kind = "system" if opens else "developer" if role == "system" else role
+            (sections["system"] if opens else history).append((role, index, _pieces(messages[index], kind, before, after)))
+        return [turn for name in self.order for turn in sections[name]] + history
 
-    def _encode(self, role: str, pieces: list[Piece]) -> Turn:
-        (opening, closing), header = self._frame, self.tokenizer.encode(f"{role}\n")
-        runs, ends, length = [opening, header], [], 1 + len(header)
-        for text, kind, markers in pieces:
-            runs.append(tokens := self.tokenizer.encode(text))
-            length += len(tokens)
-            ends.append((length, kind, markers))
-        return Turn([*runs, closing], length + len(closing), ends)
 
-    @cached_property
-    def _frame(self) -> tuple[np.ndarray, np.ndarray]:
-        """The tokens that open every turn, and those that close it."""
-        opening = [self.tokenizer.control_ids["<|im_start|>"]]
-        closing = [self.end_of_turn, *self.tokenizer.encode("\n")]
-        return np.array(opening, dtype=np.int32), np.array(closing, dtype=np.int32)
+@lru_cache
+def _frame(tokenizer: Tokenizer, role: str) -> tuple[np.ndarray, np.ndarray]:
+    """The tokens that open a turn, and those that close it."""
+    opening = [tokenizer.control_ids["<|im_start|>"], *tokenizer.encode(f"{role}\n")]
+    closing = [tokenizer.control_ids["<|im_end|>"], *tokenizer.encode("\n")]
+    return np.array(opening, dtype=np.int32), np.array(closing, dtype=np.int32)
+
+
+def _without_old_reasoning(messages: list[Message]) -> Iterator[Message]:
+    asked = max((index for index, message in enumerate(messages) if message.role == "user"), default=0)
+    for index, message in enumerate(messages):
+        yield message.model_copy(update={"reasoning_content": None}) if index < asked else message
 
 
 def _pieces(message: Message, kind: str, before: str, after: str) -> list[Piece]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from pydantic import BaseModel, TypeAdapter
 
-from labkit.prompt.messages import ChatRequest, Function, Json, Message, NamedChoice, Tool
+from labkit.prompt.messages import ChatRequest, Function, Json, Message, NamedChoice, ToolSpec
 
 CALL_OPEN, CALL_CLOSE = "<tool_call>", "</tool_call>"
 TOOLS_INTRO = f"""You can call the tools listed below. To call one, reply in exactly this form:
@@ -14,7 +14,7 @@ TOOLS_INTRO = f"""You can call the tools listed below. To call one, reply in exa
 Tools:"""
 
 
-def write_tool(tool: Tool) -> str:
+def write_tool(tool: ToolSpec) -> str:
     return json.dumps(tool.function, ensure_ascii=False)
 
 

@@ -13,11 +13,12 @@ from typing import Any, TextIO
 import httpx2
 import openai
 
-from labkit.errors import LabkitError
+from labkit.errors import ContextOverflow, LabkitError, ServerError
+from labkit.model import has_torch
 from labkit.prompt.clock import VirtualClock
 from labkit.prompt.messages import Json
-from labkit.prompt.tokenizer import bundled_tokenizer
-from labkit.serving.failures import ContextOverflow, ServerError, explain, seconds_to_wait
+from labkit.prompt.counting import count_tokens
+from labkit.serving.failures import explain, seconds_to_wait
 from labkit.serving.handler import handle
 from labkit.serving.live import Endpoint, endpoint_from_environment
 from labkit.serving.prices import cost
@@ -25,8 +26,6 @@ from labkit.serving.protocol import Server
 from labkit.serving.reply import Reply, assemble
 from labkit.serving.rules import Rules, profile
 from labkit.serving.simulator import Simulator
-
-__all__ = ["Connection", "ContextOverflow", "ServerError", "connect", "estimate_tokens", "load_server"]
 
 STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
 Target = str | os.PathLike[str] | Rules
@@ -48,7 +47,8 @@ class Connection:
         """One streamed request. `options` are Chat Completions fields, a provider's own included."""
         body = {"model": self.model, "messages": list(messages), **self.options, **options}
         if self.endpoint:
-            self.announce(f"live: sending about {estimate_tokens(body):,} tokens to {self.endpoint.url.host}")
+            size = count_tokens(body["messages"], body.get("tools") or ())
+            self.announce(f"live: sending about {size:,} tokens to {self.endpoint.url.host}")
         chunks: list[tuple[float, Json]] = []
         try:
             sent_at = self._send(body, chunks)
@@ -58,7 +58,8 @@ class Connection:
         except (openai.APIError, httpx2.HTTPError, ValueError, ServerError) as error:
             failure = explain(error)
             arrived = f"\nWhat had arrived: {text}" if (text := assemble(chunks).text) else ""
-            raise type(failure)(self._redact(f"{failure}{arrived}")) from None
+            kind = ContextOverflow if isinstance(failure, ContextOverflow) else ServerError
+            raise kind(self._redact(f"{failure}{arrived}")) from None
         if self.log:
             self._write_log(self.log, sent_at, body, reply)
         return reply
@@ -167,19 +168,8 @@ def load_server(target: Target, **options: Any) -> Server:
     target = os.fspath(target)
     if target.startswith("sim:") or target.endswith(".toml"):
         return Simulator(profile(target.removeprefix("sim:")), **options)
+    if not has_torch():
+        raise LabkitError(f"{target} needs torch, which is not installed here. A sim: server does not.")
     from labkit.serving.engine import load_engine  # torch loads only where a model runs
 
     return load_engine(target, **options)
-
-
-def estimate_tokens(body: Json) -> int:
-    """A request's size by our own tokenizer, which no hosted provider uses."""
-
-    def count(value: Any) -> int:
-        if isinstance(value, dict | list):
-            return sum(map(count, value.values() if isinstance(value, dict) else value)) + 1
-        return bundled_tokenizer().count(value) if isinstance(value, str) else 0
-
-    # A tool reaches the model as JSON, keys and brackets included.
-    tools = [json.dumps(tool.get("function", tool), ensure_ascii=False) for tool in body.get("tools") or []]
-    return count([body["messages"], *tools])

@@ -7,7 +7,7 @@ from typing import Any
 
 import openai
 
-from labkit.errors import LabkitError
+from labkit.errors import ContextOverflow, ServerError
 
 MOST_WAITS, LONGEST_WAIT_SECONDS = 4, 90
 MOST_CHARACTERS = 2000  # of an error's body
@@ -28,14 +28,6 @@ OVERFLOW_PHRASES = (
     "exceeded model token limit",
     "exceeds the maximum number of tokens",
 )
-
-
-class ServerError(LabkitError):
-    """The server refused a request or could not be reached. The message is the server's own."""
-
-
-class ContextOverflow(ServerError):
-    """The request did not fit the server's window."""
 
 
 def explain(error: Exception) -> ServerError:

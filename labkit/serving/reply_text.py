@@ -1,9 +1,8 @@
 """Which generated text is safe to send now? Not half a character, a stop string's start or a tool call."""
 
+import codecs
 import hashlib
 from collections.abc import Iterator
-
-from tokenizers.decoders import DecodeStream
 
 from labkit.prompt.messages import ChatRequest, Function, ToolCall
 from labkit.prompt.template import Template
@@ -20,8 +19,7 @@ class ReplyText:
         self._may_call = bool(request.tools) and request.tool_choice != "none"
         self._holds_for = [*request.stop, CALL_OPEN] if self._may_call else request.stop
         self._held = opening  # generated and not yet sent
-        self._decoder = DecodeStream(skip_special_tokens=True)
-        self._undecoded: list[int] = []
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")  # it holds back half a character
 
     def add(self, token: int) -> str:
         """The text that this token makes safe to send, which may be none."""
@@ -29,13 +27,11 @@ class ReplyText:
         if token == self._template.end_of_turn:
             self.stopped = True
             return ""
-        text = self._decoder.step(self._template.tokenizer.bpe, token)
-        self._undecoded = [] if text else [*self._undecoded, token]
-        return self._release(text or "")
+        tokenizer = self._template.tokenizer
+        is_control = token in tokenizer.control_ids.values()
+        return "" if is_control else self._release(self._decoder.decode(tokenizer.bytes_of(token)))
 
     def finish(self, usage: Usage) -> Iterator[str | Finish]:
-        # The output limit can fall inside a character, whose bytes are then dropped.
-        yield self._release(self._template.tokenizer.bpe.decode(self._undecoded).rstrip("\ufffd"))
         functions = parse_calls(self._held) if self._may_call and self._held.startswith(CALL_OPEN) else []
         if not functions:
             yield self._held  # a malformed call is returned as the text it is
@@ -48,7 +44,7 @@ class ReplyText:
     def _release(self, text: str) -> str:
         self._held += text
         if found := [at for stop in self._request.stop if (at := self._held.find(stop)) >= 0]:
-            self._held, self.stopped, self._undecoded = self._held[: min(found)], True, []
+            self._held, self.stopped = self._held[: min(found)], True
         safe = 0
         while safe < len(self._held) and not any(self._could_be(word, safe) for word in self._holds_for):
             safe += 1

@@ -4,7 +4,7 @@ import ipywidgets
 
 from labkit.experiments.filler import TOOL_TOKENS
 from labkit.experiments.placement import MARKERS, MOST_SYSTEM_TOKENS, Scenario, run
-from labkit.prompt.context_blocks import PRECISIONS
+from labkit.experiments.context_blocks import PRECISIONS
 from labkit.prompt.placement import PLACEMENTS
 from labkit.serving.rules import PROFILES, profile
 from labkit.views.panel import Panel, slider
