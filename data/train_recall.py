@@ -1,14 +1,13 @@
-"""Remake recall.safetensors: `python data/train_recall.py`."""
+"""Remake recall.npz: `python data/train_recall.py`."""
 
 from pathlib import Path
 
-from safetensors.torch import save_file
-from tqdm import tqdm
+import numpy as np
 
-from labkit.model import recall
+from labkit.course import training
 
 if __name__ == "__main__":
-    weights = recall.untrained()
-    losses = list(tqdm(recall.train(weights), total=recall.STEPS))
-    print(f"loss {losses[-1]:.3f}, accuracy {recall.accuracy(recall.decoder(weights)):.1%}")
-    save_file(weights, Path(__file__).with_name("recall.safetensors"))
+    weights = training.untrained()
+    list(training.train(weights))
+    print(f"accuracy {training.accuracy(training.decoder(weights)):.1%}")
+    np.savez(Path(__file__).with_name("recall.npz"), **{name: w.detach().numpy() for name, w in weights.items()})

@@ -10,10 +10,10 @@ from labkit.agent.history import (
     request_tokens,
     shortened,
     split,
-    tokens,
 )
 from labkit.agent.loop import Agent
 from labkit.errors import LabkitError
+from labkit.prompt.counting import count_tokens
 from labkit.prompt.messages import Json, text_of
 
 Trigger = Callable[[Agent], bool]

@@ -64,6 +64,10 @@ def fingerprint(result: str) -> str:
     return kept[1] if kept else hashlib.sha256(result.encode("utf-8", "surrogatepass")).hexdigest()[:8]
 
 
+def is_shortened(result: str) -> bool:
+    return bool(_FINGERPRINT.search(result[-14:]))
+
+
 def shortened(result: str, to: str) -> str:
     """What a policy puts in a result's place. It can still be told whether the source has changed."""
     return f"{to} [of {fingerprint(result)}]"

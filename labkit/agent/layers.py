@@ -5,120 +5,113 @@ compaction. Between compactions the request only grows. Everything else is on di
 """
 
 import json
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
+from labkit.agent import reread
 from labkit.agent.compaction import STRUCTURED_PROMPT, Compaction, Trigger, summary
-from labkit.course.shop.extract import words
-from labkit.agent.history import Split, context_message, from_harness, from_user
+from labkit.agent.history import Split, context_message, fingerprint, from_harness, from_user, with_calls
 from labkit.agent.loop import Agent
 from labkit.agent.notes import Notes
-from labkit.agent.reread import Pointer, classify, gist, save
 from labkit.agent.workspace import Workspace
+from labkit.prompt.counting import count_tokens
 from labkit.prompt.messages import Json, text_of
-from labkit.prompt.tokenizer import bundled_tokenizer
 
-ANCHOR_SHARE = 0.1  # of the window
+INDEX_SHARE = 0.15  # of the window
+ANCHOR_SHARE = 0.1  # of the index. A longer message would crowd out the rest, so it is shortened to a note
 SAVED_INDEX = "index.json"
-NEWEST = 4  # conclusions and pointers in the index; progress.md has them all
+HEADING = "Earlier in this conversation, oldest first. Repeat a call, or open a note with search_notes."
+
+Line = tuple[str, str]  # its kind (anchor, pointer or note) and its text
 
 
-@dataclass
-class Anchors:
-    """The user's own words. No rule can tell a constraint from small talk, so all are kept while they fit."""
-
-    budget_tokens: float
-    said: list[str] = field(default_factory=list)
-
-    def add(self, messages: Sequence[Json]) -> None:
-        for text in map(text_of, filter(from_user, messages)):
-            self.said = [*(earlier for earlier in self.said if earlier != text), text]
-
-    def in_view(self) -> list[str]:
-        """Over the budget, the most routine messages go first: those with the fewest words of their own."""
-        uses = Counter(word for text in self.said for word in set(words(text)))
-        kept, room = set(), self.budget_tokens
-        for text in sorted(self.said, key=lambda text: -sum(uses[word] == 1 for word in set(words(text)))):
-            if (size := bundled_tokenizer().count(text)) <= room:
-                kept.add(text)
-                room -= size
-        return [text for text in self.said if text in kept]
-
-    def section(self) -> str:
-        shown = self.in_view()
-        left_out = [f"({len(self.said) - len(shown)} more are not shown.)"] * (len(shown) < len(self.said))
-        return _section("What the user said, word for word, oldest first", shown + left_out)
+def compact(lines: Sequence[Line], budget: float, count: Callable[[str], int]) -> list[str]:
+    """The texts that fit, in their own order. Anchors choose first, and newer lines before older ones."""
+    kept = set()
+    for index in sorted(range(len(lines)), key=lambda index: (lines[index][0] != "anchor", -index)):
+        if (size := count(lines[index][1])) <= budget:
+            kept.add(index)
+            budget -= size
+    return [text for index, (_, text) in enumerate(lines) if index in kept]
 
 
 @dataclass
 class Index:
-    """A rewrite that asks no model, so nothing is paraphrased and nothing drifts."""
+    """A rewrite that asks no model, so nothing is paraphrased. Any of its four rules can be replaced."""
 
     workspace: Workspace
     notes: Notes
-    anchors: Anchors
-    done: list[str] = field(default_factory=list)
-    pointers: list[Pointer] = field(default_factory=list)
+    budget_tokens: float
+    classify: Callable[[Json, Json | None], str] = reread.classify
+    pointer: Callable[[Json, bool], str] = reread.pointer
+    note: Callable[[str, Callable[[str], str]], str] = reread.note
+    compact: Callable[[list[Line], float, Callable[[str], int]], list[str]] = compact
+    # All that has left the context, oldest first. A pointer keeps its call, and is written afresh each time.
+    entries: dict[str, Json] = field(default_factory=dict)
 
     def __call__(self, agent: Agent, parts: Split) -> list[Json]:
-        self.anchors.add(parts.old)
-        for item in classify(parts.old, self.workspace):
-            if item.pointer:
-                self.pointers = [p for p in self.pointers if p.arguments != item.pointer.arguments] + [
-                    item.pointer
-                ]
-            if item.rereadable or from_harness(item.message):
-                continue
-            place = save(item, self.notes)
-            if item.source in ("answer", "assistant") and item.text:
-                self.done.append(f"{gist(item.text)} ({place})")
-        self._write_progress(parts)
-        self.notes.write(SAVED_INDEX, json.dumps({"said": self.anchors.said, "done": self.done}))
-        sections = [
-            self.anchors.section(),
-            _section(f"Latest conclusions, of {len(self.done)}", self.done[-NEWEST:]),
-            _section("Latest reads", [pointer.text(self.workspace) for pointer in self.pointers[-NEWEST:]]),
-            "All the rest is in the notes, word for word.",
-        ]
-        return [
-            context_message("\n".join(["# Index of the earlier work", *sections])),
-            *parts.unfinished_request,
-        ]
+        for message, call in with_calls(parts.old):
+            if not from_harness(message):
+                self._add(message, call)
+        lines = [(entry["kind"], self._text(entry)) for entry in self.entries.values()]
+        self._save(parts, lines)
+        kept = self.compact(lines, self.budget_tokens - count_tokens(HEADING), lambda text: count_tokens(text) + 1)
+        return [context_message("\n".join([HEADING, *kept])), *parts.unfinished_request]
 
-    def _write_progress(self, parts: Split) -> None:
-        """Enough for a new conversation to carry on from."""
-        newest = list(map(text_of, filter(from_user, parts.tail)))
-        sections = [
-            _section("Goal", list(map(text_of, filter(from_user, parts.head)))),
-            _section("What the user said", self.anchors.said + newest),
-            _section("Done", self.done),
-            _section("Read", [f"{pointer.tool} {pointer.arguments}" for pointer in self.pointers]),
-        ]
-        self.notes.write("progress.md", "\n\n".join(["# Progress", *sections]) + "\n")
+    def _add(self, message: Json, call: Json | None) -> None:
+        kind, text = self.classify(message, call), text_of(message)
+        source = call["function"]["name"] if call else message["role"]
+        save = partial(self.notes.add, source)
+        if message.get("tool_calls") or message.get("reasoning_content"):
+            save(json.dumps(message, ensure_ascii=False))
+        if kind == "pointer" and call:
+            key, entry = json.dumps(call["function"]), {"call": call, "fingerprint": fingerprint(text)}
+            if reread.has_changed(call, fingerprint(text), self.workspace):
+                save(text)  # the pointer leads to the file as it is now, and this is what it was
+        elif not text.strip():
+            return
+        elif kind == "anchor" and count_tokens(text) <= ANCHOR_SHARE * self.budget_tokens:
+            save(text)
+            entry = {"text": (key := f"{source}: {text}")}
+        else:
+            entry = {"text": (key := f"{source}: {self.note(text, save)}")}
+        self.entries.pop(key, None)  # a repeat moves to the end, so a change of mind keeps its order
+        self.entries[key] = {"kind": kind, **entry}
+
+    def _text(self, entry: Json) -> str:
+        if "call" not in entry:
+            return entry["text"]
+        return self.pointer(entry["call"], reread.has_changed(entry["call"], entry["fingerprint"], self.workspace))
+
+    def _save(self, parts: Split, lines: list[Line]) -> None:
+        """`progress.md` has no budget, and is enough for a new conversation to carry on from."""
+        goal, newest = ([f"user: {text_of(m)}" for m in part if from_user(m)] for part in (parts.head, parts.tail))
+        self.notes.write("progress.md", "\n".join(["# Progress", *goal, *(text for _, text in lines), *newest, ""]))
+        self.notes.write(SAVED_INDEX, json.dumps({"entries": self.entries}))
 
 
 def three_layers(
     workspace: Workspace, window: int, notes: Notes | None = None, triggers: Sequence[Trigger] = ()
 ) -> Compaction:
     """Give the agent `notes.tool` as well, so that it can open what has gone to disk."""
-    index = Index(workspace, notes or Notes(workspace.state), Anchors(ANCHOR_SHARE * window))
+    index = Index(workspace, notes or Notes(workspace.state), INDEX_SHARE * window)
     if (file := index.notes.state / SAVED_INDEX).exists():  # a resumed run, whose early turns are gone
         saved = json.loads(file.read_bytes())
-        index.anchors.said, index.done = saved["said"], saved["done"]
+        # Release 0.1.0 kept two lists.
+        lines = [("anchor", f"user: {text}") for text in saved.get("said", [])]
+        lines += [("note", text) for text in saved.get("done", [])]
+        index.entries = saved.get("entries") or {text: {"kind": kind, "text": text} for kind, text in lines}
     return Compaction(window, index, triggers)
 
 
 def anchored_summary(window: int, triggers: Sequence[Trigger] = ()) -> Compaction:
     """The model writes the summary, but our code copies the anchors: they never pass through it."""
-    anchors, summarise = Anchors(ANCHOR_SHARE * window), summary(STRUCTURED_PROMPT)
+    anchors: list[Line] = []
 
     def rewrite(agent: Agent, parts: Split) -> list[Json]:
-        anchors.add(parts.old)
-        return [context_message(anchors.section()), *summarise(agent, parts)]
+        anchors.extend(("anchor", text_of(message)) for message in parts.old if from_user(message))
+        said = ["What the user said, oldest first:", *compact(anchors, INDEX_SHARE * window, count_tokens)]
+        return [context_message("\n".join(said)), *summary(STRUCTURED_PROMPT)(agent, parts)]
 
     return Compaction(window, rewrite, triggers)
-
-
-def _section(title: str, entries: Sequence[str]) -> str:
-    return "\n".join([f"## {title}", *(f"- {entry}" for entry in entries)])

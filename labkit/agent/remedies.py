@@ -11,7 +11,6 @@ from typing import Any
 from labkit.agent.history import shortened, with_calls
 from labkit.agent.loop import Agent, NoAnswer, Policy
 from labkit.agent.notes import Notes
-from labkit.agent.reread import gist
 from labkit.agent.tools import Tool, takes
 from labkit.agent.workspace import ToolError
 from labkit.prompt.messages import Json, text_of
@@ -39,7 +38,7 @@ def cut_to_hits(around: int = 1) -> Policy:
 def scratchpad(notes: Notes) -> Policy:
     """Parks a long read on disk, where `notes.tool` can search it."""
     return _shorten_long_reads(
-        lambda result, _: f"{gist(result)} parked in {notes.add('scratchpad', result)}. Use search_notes."
+        lambda result, _: f"{result.splitlines()[0]} parked in {notes.add('scratchpad', result)}. Use search_notes."
     )
 
 

@@ -5,11 +5,9 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
-from tqdm import tqdm
-
+from labkit.course.display import progress
 from labkit.agent.briefing import SMALL_MODEL_OPTIONS, briefing
 from labkit.agent.loop import Agent, NoAnswer
 from labkit.agent.tools import reading_tools
@@ -61,31 +59,11 @@ def is_right(answer: str | None, expected: str) -> bool:
 def run(model: str = MODEL, questions: str = "scored") -> list[Json]:
     server, rows = connect(model, cache_bytes=CACHE_BYTES), []
     with quiz_folder() as workspace:
-        for question, expected in tqdm(QUIZ[questions].items(), "questions", leave=False):
+        for question, expected in progress(QUIZ[questions].items(), "asking"):
             answer, replies = ask(server, workspace, question)
             row = {"question": question, "expected": expected, "answer": answer}
             rows.append(row | {"right": is_right(answer, expected), "steps": list(map(_step, replies))})
     return rows
-
-
-def time_per_step(model: str = MODEL, questions: int = 2) -> dict[str, Json]:
-    """Medians over the same steps, with a warm prefix cache and with none."""
-    warm_up, *timed = list(QUIZ["practice"])[: questions + 1]
-
-    def measure(workspace: Workspace, cache_bytes: int) -> Json:
-        server = connect(model, cache_bytes=cache_bytes)
-        if cache_bytes:
-            ask(server, workspace, warm_up)
-        replies = [r for q in tqdm(timed, "questions", leave=False) for r in ask(server, workspace, q)[1]]
-        steps = list(map(_step, replies))
-        counts = ("prompt_tokens", "cached_tokens", "completion_tokens")
-        return {name: median(step[name] for step in steps) for name in counts} | {
-            "steps": len(steps),
-            "seconds_per_step": median(reply.total_seconds for reply in replies),
-        }
-
-    with quiz_folder() as workspace:
-        return {"prefix_cache": measure(workspace, CACHE_BYTES), "no_prefix_cache": measure(workspace, 0)}
 
 
 def _step(reply: Reply) -> Json:

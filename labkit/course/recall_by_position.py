@@ -5,8 +5,7 @@ import random
 from collections.abc import Sequence
 from itertools import product
 
-from tqdm import tqdm
-
+from labkit.course.display import progress
 from labkit.prefix.matcher import common_prefix
 from labkit.prompt.messages import ChatRequest, Json
 
@@ -55,7 +54,7 @@ def run(model: str, seeds: Sequence[int], fillers: Sequence[tuple[str, int]] = F
 
     engine = load_engine(model)
     tokenizer, rows = engine.template.tokenizer, []
-    for seed, (filler, gap) in tqdm(list(product(seeds, fillers)), "documents", leave=False):
+    for seed, (filler, gap) in progress(list(product(seeds, fillers)), "asking"):
         lines, facts = document(seed, filler, gap)
         cache, said = engine.model.new_cache(), []
         previous: list[int] = []

@@ -1,14 +1,18 @@
-"""How does a lesson show a pretrained model with none on disk? From a recording that one command remakes."""
+"""How does a lesson show a model that is not here? From a recording, which one command remakes."""
 
 import json
 import os
 import platform
 from dataclasses import dataclass
 from datetime import date
+from functools import cache
 from importlib import import_module
 from typing import Any
 
+from labkit.course.display import Verbatim
 from labkit.errors import LabkitError
+from labkit.language import _
+from labkit.model import has_torch
 from labkit.paths import DATA
 
 FOLDER = DATA / "recordings"
@@ -20,21 +24,25 @@ class Evidence:
     data: Any
 
 
-def evidence(name: str, rerun: bool = False) -> Evidence:
-    """The recording called `name` or, with `rerun`, the same experiment run for real just now."""
+def evidence(name: str, rerun: bool = False, **arguments: Any) -> Evidence:
+    """The recording called `name` or, with `rerun`, the same experiment run just now with these arguments."""
     stored = _read(name)
-    model = stored["arguments"]["model"].rpartition("/")[2]
+    if rerun and (has_torch() or arguments.get("model") == "live"):
+        arguments = stored["arguments"] | arguments
+        label = _("measured just now: {model}").format(model=_model(arguments))
+        return Evidence(Verbatim(label), _run(stored["function"], json.dumps(arguments)))
     if rerun:
-        return Evidence(f"measured just now: {model}", _run(stored))
-    return Evidence(f"recorded {stored['date']}: {model}", stored["data"])
+        print(_("This needs torch, which is not here, so you see our recording. The README installs the full lab."))
+    label = _("recorded {date}: {model}").format(date=stored["date"], model=_model(stored["arguments"]))
+    return Evidence(Verbatim(label), stored["data"])
 
 
 def remake(name: str) -> None:
     """Each file names the function and the arguments that made it."""
     stored = _read(name)
-    machine = f"{platform.machine()}, {os.cpu_count()} cores"
-    stored |= {"date": date.today().isoformat(), "machine": machine, "data": _run(stored)}
-    text = json.dumps(stored, ensure_ascii=False, indent=1) + "\n"
+    data = _run(stored["function"], json.dumps(stored["arguments"]))
+    stored |= {"date": date.today().isoformat(), "machine": f"{platform.machine()}, {os.cpu_count()} cores"}
+    text = json.dumps(stored | {"data": data}, ensure_ascii=False, indent=1) + "\n"
     (FOLDER / f"{name}.json").write_text(text, encoding="utf-8", newline="\n")
 
 
@@ -48,7 +56,12 @@ def _read(name: str) -> dict[str, Any]:
     return json.loads((FOLDER / f"{name}.json").read_bytes())
 
 
-def _run(stored: dict[str, Any]) -> Any:
-    module, _, function = stored["function"].partition(".")
-    result = getattr(import_module(f"labkit.experiments.{module}"), function)(**stored["arguments"])
+def _model(arguments: dict[str, Any]) -> str:
+    return arguments.get("model", "CPU").rpartition("/")[2]
+
+
+@cache  # so that running a cell again neither waits nor pays again
+def _run(function: str, arguments: str) -> Any:
+    module, _dot, name = function.partition(".")
+    result = getattr(import_module(f"labkit.course.{module}"), name)(**json.loads(arguments))
     return json.loads(json.dumps(result))  # the same types as a recording has

@@ -1,4 +1,4 @@
-"""Can attention learn to be a dictionary? A tiny decoder, trained to read `cat 7 dog 3 … cat` and say `7`."""
+"""Can attention learn to be a dictionary? The recall model's training, on the library's decoder in torch."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,66 +6,40 @@ from dataclasses import replace
 import numpy as np
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file
 
-from labkit.model.config import Config
+from labkit.course.display import progress
+from labkit.course.small_model import ANIMALS, LOCKERS, RECALL
 from labkit.model.decoder import Decoder
 from labkit.model.weights import Weights, assemble, random_weights
-from labkit.paths import DATA
 
-KEYS = [
-    "ant",
-    "bat",
-    "bee",
-    "cat",
-    "cod",
-    "cow",
-    "dog",
-    "eel",
-    "elk",
-    "emu",
-    "fox",
-    "hen",
-    "owl",
-    "pig",
-    "ram",
-    "yak",
-]
-VALUES = [str(number) for number in range(10, 42)]
-WORDS = KEYS + VALUES
-CONFIG = Config(len(WORDS), width=64, mlp_width=64, layers=2, heads=2, kv_heads=2, head_dim=32, window=64)
 PAIRS = 8
 STEPS = 400
 
 
-def encode(text: str) -> list[int]:
-    return [WORDS.index(word) for word in text.split()]
-
-
 def examples(count: int, pairs: int, rng: np.random.Generator) -> torch.Tensor:
     """Each row lists some pairs, then the same pairs in another order. Every row pairs them afresh."""
-    keys = rng.random((count, len(KEYS))).argsort()[:, :pairs]
-    values = len(KEYS) + rng.random((count, len(VALUES))).argsort()[:, :pairs]
+    keys = rng.random((count, len(ANIMALS))).argsort()[:, :pairs]
+    values = len(ANIMALS) + rng.random((count, len(LOCKERS))).argsort()[:, :pairs]
     table = np.stack([keys, values], axis=-1)  # [count, pairs, 2]
     asked = np.take_along_axis(table, rng.random((count, pairs, 1)).argsort(1), axis=1)
     return torch.from_numpy(np.concatenate([table, asked], axis=1).reshape(count, -1))
 
 
 def untrained(layers: int = 2, seed: int = 0) -> Weights:
-    return random_weights(replace(CONFIG, layers=layers), seed, scale=0.5)
+    return random_weights(replace(RECALL, layers=layers), seed, scale=0.5)
 
 
 def decoder(weights: Weights) -> Decoder:
-    return assemble(replace(CONFIG, layers=sum("q_proj" in name for name in weights)), weights)
+    return assemble(replace(RECALL, layers=sum("q_proj" in name for name in weights)), weights)
 
 
-def train(weights: Weights, steps: int = STEPS, seed: int = 0) -> Iterator[float]:
-    """Change `weights` in place, yielding the loss at each step."""
+def train(weights: Weights, seed: int = 0) -> Iterator[int]:
+    """Change `weights` in place, yielding the number of each step."""
     model, rng = decoder(weights), np.random.default_rng(seed)
     learned = [weight.requires_grad_() for weight in weights.values()]
     optimiser = torch.optim.AdamW(learned, lr=3e-3, betas=(0.9, 0.95), fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min(1, 3 * (1 - step / steps)))
-    for _ in range(steps):
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min(1, 3 * (1 - step / STEPS)))
+    for step in progress(range(1, STEPS + 1), "training"):
         pairs = int(rng.integers(2, PAIRS + 1))
         rows = examples(32, pairs, rng)
         # Only the second listing can be predicted: each of its values, from the key before it.
@@ -75,18 +49,19 @@ def train(weights: Weights, steps: int = STEPS, seed: int = 0) -> Iterator[float
         loss.backward()
         optimiser.step()
         schedule.step()
-        yield loss.item()
-    for weight in weights.values():
-        weight.requires_grad_(False)
+        yield step
 
 
 @torch.no_grad()
-def accuracy(model: Decoder, pairs: int = PAIRS) -> float:
+def accuracy(model: Decoder) -> float:
     """On unseen tables, and on the first question only: later ones could be answered by elimination."""
-    rows = examples(1000, pairs, np.random.default_rng(12345))[:, : 2 * pairs + 2]
+    rows = examples(1000, PAIRS, np.random.default_rng(12345))[:, : 2 * PAIRS + 2]
     return float((model.logits(rows[:, :-1])[:, -1].argmax(-1) == rows[:, -1]).float().mean())
 
 
-def stored() -> Decoder:
-    """Made by data/train_recall.py. Another CPU rounds differently, so its training ends a little apart."""
-    return decoder(load_file(DATA / "recall.safetensors"))
+def learning_curves(every: int = 50) -> dict[str, list[float]]:
+    """The percentage right, as training goes on."""
+    curves = {}
+    for name, weights in {"one layer": untrained(1), "two layers": untrained(2)}.items():
+        curves[name] = [round(100 * accuracy(decoder(weights)), 1) for step in train(weights) if step % every == 0]
+    return curves

@@ -1,20 +1,22 @@
 """Does your own endpoint cache? The reference experiment, as small as will show it, for a few cents."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from labkit.errors import LabkitError
 from labkit.experiments import reference
 from labkit.experiments.markers import marker
 from labkit.prompt.layout import marked
 from labkit.prompt.messages import Json
-from labkit.serving.client import Connection
 from labkit.prompt.counting import count_tokens
 from labkit.serving.prices import cost
 from labkit.serving.reply import Reply
-from labkit.serving.rules import Rules, all_profiles, profile
+from labkit.serving.rules import profile, rules_for_model
 from labkit.serving.usage import Usage
+
+if TYPE_CHECKING:
+    from labkit.serving.client import Connection
 
 TASKS = 4  # DeepSeek first hits on the third
 TOKENS_A_RULE = 13  # at least, under the tokenizers of hosted models
@@ -23,11 +25,11 @@ TOKENS_A_RULE = 13  # at least, under the tokenizers of hosted models
 class LiveReference:
     """Nothing is sent until `run`. Replies are kept as they come, so after an error `run` carries on."""
 
-    def __init__(self, server: Connection, rules: int | None = None) -> None:
+    def __init__(self, server: "Connection", rules: int | None = None) -> None:
         if server.endpoint and server.endpoint.url.host == "api.anthropic.com":
             raise LabkitError("Anthropic's OpenAI-compatible endpoint never caches, so nothing was sent.")
         self.server = replace(server, announce=self._show)
-        self.provider = _rules_for(server.model)
+        self.provider = rules_for_model(server.model) or profile("vllm")
         shortest_hit = max(1024, self.provider.minimum_tokens, self.provider.step_tokens)
         rules = rules or (shortest_hit + 512) // TOKENS_A_RULE
         # The layout that should hit goes first: if it does not, the other is not worth paying for.
@@ -76,8 +78,3 @@ class LiveReference:
 
     def _show(self, doing: str) -> None:
         print(f"\rRequest {self._done + 1} of {2 * TASKS}; {doing:<60}", end="", flush=True)
-
-
-def _rules_for(model: str) -> Rules:
-    fitting = [r for r in all_profiles().values() if r.models and re.search(r.models, model.lower())]
-    return fitting[-1] if fitting else profile("vllm")

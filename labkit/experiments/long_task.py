@@ -21,15 +21,15 @@ from labkit.course.shop.stand_in import LABEL, stand_in
 from labkit.course.shop.tasks import SYSTEM_PROMPT, Judgement, Task, judge, make_task
 from labkit.agent.tools import Tool, coding_tools
 from labkit.agent.workspace import Workspace
+from labkit.experiments.markers import automatic, marker
+from labkit.prompt.layout import marked
 from labkit.prompt.clock import VirtualClock
 from labkit.prompt.messages import ChatRequest, Json, text_of
-from labkit.serving.client import connect
 from labkit.errors import ContextOverflow
 from labkit.serving.reply import Reply
 from labkit.serving.rules import Rules, profile
 
 WINDOW = 24_000
-MARKER = {"type": "ephemeral"}
 # With this the constant layer passes the 1,024-token minimum, whichever tools a strategy adds.
 SYSTEM = f"""{SYSTEM_PROMPT}
 
@@ -50,18 +50,13 @@ class Run:
     agent: Agent
     window: int
     replies: list[Reply] = field(default_factory=list)  # summary calls and sub-agents included
-    rules_in_view: list[int] = field(default_factory=list)  # word for word, at the end of each turn
-    rounds: list[tuple[int, int, int]] = field(default_factory=list)  # rules given, rules kept, reasons kept
+    turns_finished: int = 0
     error: Exception | None = None
     judgement: Judgement = Judgement(False, ())
 
     @property
     def label(self) -> str:
         return f"{self.agent.server.label}; {LABEL}"
-
-    @property
-    def turns_finished(self) -> int:
-        return len(self.rules_in_view)
 
     @property
     def sizes(self) -> list[int]:
@@ -84,13 +79,8 @@ class Run:
         self.error = None
         try:
             for text in self.task.turns[self.turns_finished : turns]:
-                compactions = self.compactions
                 self.agent.run(text)
-                given = [rule for rule in self.task.rules if rule.turn <= self.turns_finished]
-                context = "\n".join(map(text_of, self.agent.messages))
-                self.rules_in_view.append(sum(rule.words in context for rule in given))
-                facts = (len(given), self.rules_in_view[-1], sum(rule.why in context for rule in given))
-                self.rounds += [facts] * (self.compactions - compactions)
+                self.turns_finished += 1
         except (ContextOverflow, CannotCompact, NoAnswer) as error:
             self.error = error
         self.judgement = judge(self.task, self.workspace.root)
@@ -117,11 +107,13 @@ def start(
     if folder is None:  # a temporary copy, which goes when nothing uses it any more
         weakref.finalize(workspace, shutil.rmtree, place, ignore_errors=True)
     clock = VirtualClock()
+    from labkit.serving.client import connect  # the `openai` package takes most of a second
+
     server = connect(profile(rules), responder=stand_in, window=window, clock=clock)
     # One marker keeps the constant layer through a compaction, and the automatic one follows the history.
-    system = {"role": "system", "content": [{"type": "text", "text": SYSTEM, "cache_control": MARKER}]}
+    system = marked({"role": "system", "content": SYSTEM}, marker(profile(rules)))
     tools = coding_tools(workspace, sample_check(workspace.root))
-    agent = Agent(server, tools, [system], options={"cache_control": MARKER})
+    agent = Agent(server, tools, [system], options=automatic(profile(rules)))
     run = Run(make_task(seed, turns), workspace, Notes(workspace.state, clock.now), agent, window)
     agent.on_reply = run.replies.append
     return run
@@ -165,28 +157,6 @@ STRATEGIES: dict[str, Strategy] = {
         layers.three_layers(run.workspace, run.window, run.notes), run.notes.tool
     ),
 }
-
-
-def sections(agent: Agent) -> dict[str, int]:
-    """The tokens of the agent's next request on a simulator, by what they are spent on."""
-    request = ChatRequest.model_validate({"messages": agent.messages, "tools": agent.schemas})
-    prompt, calls = agent.server.server.template.render(request), [c for _, c in with_calls(agent.messages)]
-    names = {
-        "system": "system prompt",
-        "tools": "tool definitions",
-        "user": "user",
-        "tool_call": "tool calls",
-    }
-    sizes: Counter[str] = Counter()
-    start = 0
-    for block in prompt.blocks:
-        call = calls[block.message] if block.kind == "tool" else None
-        end = len(prompt.tokens) if block is prompt.blocks[-1] else block.end
-        sizes[f"{call['function']['name']} results" if call else names.get(block.kind, block.kind)] += (
-            end - start
-        )
-        start = end
-    return dict(sizes.most_common())
 
 
 def scores(name: str, runs: Sequence[Run]) -> Json:

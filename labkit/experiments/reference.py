@@ -3,13 +3,14 @@
 import random
 import secrets
 from statistics import median
-
-from tqdm import tqdm
+from typing import TYPE_CHECKING
 
 from labkit.errors import LabkitError
 from labkit.prompt.messages import Json
-from labkit.serving.client import Connection
 from labkit.serving.reply import Reply
+
+if TYPE_CHECKING:
+    from labkit.serving.client import Connection
 
 LAYOUTS = ("variable_first", "variable_last")
 OUTPUT_TOKENS = 16
@@ -57,8 +58,10 @@ def batch(layout: str, rules: int, tasks: int = len(TASKS), nonce: str | None = 
 
 
 def run(
-    server: Connection, rules: int = 4000, tasks: int = len(TASKS), progress: bool = False
+    server: "Connection", rules: int = 4000, tasks: int = len(TASKS), progress: bool = False
 ) -> dict[str, list[Reply]]:
+    from tqdm import tqdm
+
     replies: dict[str, list[Reply]] = {}
     greedy = {} if server.endpoint else {"temperature": 0}  # current hosted models refuse a temperature
     for layout in LAYOUTS:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from labkit.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from labkit.model.attention import softmax
     from labkit.model.decoder import Decoder
     from labkit.model.hub import fetch_model
     from labkit.model.kv_cache import KVCache
@@ -16,9 +17,9 @@ if TYPE_CHECKING:
 # spin makes every step a hundred times slower.
 os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
-__all__ = ["Decoder", "KVCache", "fetch_model", "has_torch", "load_decoder", "toy_decoder"]
+__all__ = ["Decoder", "KVCache", "fetch_model", "has_torch", "load_decoder", "softmax", "toy_decoder"]
 __getattr__ = on_first_use(
-    __name__, Decoder="decoder", KVCache="kv_cache", fetch_model="hub", load_decoder="weights", toy_decoder="weights"
+    __name__, Decoder="decoder", KVCache="kv_cache", fetch_model="hub", load_decoder="weights", toy_decoder="weights", softmax="attention"
 )
 
 

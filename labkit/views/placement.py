@@ -1,59 +1,54 @@
 """What does moving one timestamp do to the bill? The placement lab's controls."""
 
-import ipywidgets
+from functools import lru_cache
+from typing import Any
 
+from labkit.experiments.clock_places import PLACEMENTS, PRECISIONS
 from labkit.experiments.filler import TOOL_TOKENS
-from labkit.experiments.placement import MARKERS, MOST_SYSTEM_TOKENS, Scenario, run
-from labkit.experiments.context_blocks import PRECISIONS
-from labkit.prompt.placement import PLACEMENTS
-from labkit.serving.rules import PROFILES, profile
-from labkit.views.panel import Panel, slider
+from labkit.experiments.placement import MARKERS, MOST_SYSTEM_TOKENS, Builders, Placed, Scenario, run
+from labkit.language import _
+from labkit.serving.rules import PROFILES, Rules, profile
+from labkit.views.panel import Panel, Slider, menu, text_box
 from labkit.views.placement_figure import duration, placement_figure
 from labkit.views.svg import Drawing
 
-ORDERS = {
-    "The provider's own": None,
-    "Tools, then system": ("settings", "tools", "system"),
-    "System, then tools": ("settings", "system", "tools"),
-}
 PAUSES_SECONDS = (10, 45, 120, 240, 360, 1200, 2700, 7200, 28_800)
+ORDERS = {
+    (): _("the provider's own"),
+    ("settings", "tools", "system"): _("tools, then system"),
+    ("settings", "system", "tools"): _("system, then tools"),
+}
 
 
-def placement_lab() -> Panel:
-    def draw(placement: str, provider: str, against: str, order: str, **settings: object) -> Drawing:
-        rules = profile(provider).change(order=ORDERS[order]) if ORDERS[order] else profile(provider)
-        scenario = Scenario(**settings)  # type: ignore[arg-type]
-        return placement_figure(
-            [run(place, rules, scenario) for place in (placement, against)], rules, scenario
-        )
+def placement_lab(builders: Builders | None = None) -> Panel:
+    """With `builders`, lesson 5's two functions, the ranking has a row for them too."""
+    places: dict[str, str | Builders] = {name: name for name in PLACEMENTS} | ({"yours": builders} if builders else {})
 
-    usual = Scenario()
+    @lru_cache(maxsize=8)
+    def replayed(provider: str, order: tuple[str, ...], scenario: Scenario) -> tuple[Rules, dict[str, Placed]]:
+        rules = profile(provider).change(order=order) if order else profile(provider)
+        return rules, {name: run(place, rules, scenario) for name, place in places.items()}
+
+    def draw(placement: str, provider: str, order: tuple[str, ...], system_text: str, **settings: Any) -> Drawing:
+        own = system_text if system_text.strip() else ""
+        folded["system_tokens"].disabled = bool(own)
+        scenario = Scenario(system_text=own, **settings)
+        return placement_figure(placement, *replayed(provider, order, scenario), scenario)
+
+    usual, labels = Scenario(), PLACEMENTS | {"yours": _("Your two blocks")}
     controls = {
-        "placement": _menu("Time goes", PLACEMENTS, "system_start"),
-        "provider": _menu("Provider", {name: name for name in PROFILES}, "anthropic"),
-        "turns": slider("Turns", usual.turns, 1, 50),
+        "placement": menu(_("Time goes"), {name: labels[name] for name in places}, "system_start"),
+        "provider": menu(_("Provider"), (*PROFILES, "gpt-5.5"), "anthropic"),
+        "markers": menu(_("Markers"), MARKERS, usual.markers),
+        "pause_seconds": menu(_("Pause"), {s: duration(s) for s in PAUSES_SECONDS}, usual.pause_seconds),
+        "precision": menu(_("Precision"), PRECISIONS, usual.precision),
     }
-    controls["turns"].layout.width = "280px"  # so that the three share a row
     folded = {
-        "against": _menu("Compare with", PLACEMENTS, "history"),
-        "precision": _menu("Precision", {name: name for name in PRECISIONS}, usual.precision),
-        "pause_seconds": _menu("Pause", {s: duration(s) for s in PAUSES_SECONDS}, usual.pause_seconds),
-        "markers": _menu("Cache markers", MARKERS, usual.markers),
-        "order": _menu("Order of sections", {name: name for name in ORDERS}, "The provider's own"),
-        "system_tokens": slider("System tokens", usual.system_tokens, 100, MOST_SYSTEM_TOKENS, 100),
-        "tool_tokens": slider("Tool tokens", usual.tool_tokens, 0, 10_000, TOOL_TOKENS),
-        "turn_tokens": slider("Tokens a turn", usual.turn_tokens, 50, 1000, 50),
-        "system_text": ipywidgets.Textarea(
-            description="Your system prompt",
-            placeholder="Paste it here to use it in place of the filler. It stays in this kernel.",
-            rows=3,
-            layout={"width": "96%"},
-        ),
+        "turns": Slider(_("Turns"), usual.turns, 1, 50),
+        "turn_tokens": Slider(_("Tokens a turn"), usual.turn_tokens, 50, 1000, 50),
+        "system_tokens": Slider(_("System tokens"), usual.system_tokens, 100, MOST_SYSTEM_TOKENS, 100),
+        "tool_tokens": Slider(_("Tool tokens"), usual.tool_tokens, 0, 10_000, TOOL_TOKENS),
+        "order": menu(_("Order"), ORDERS, ()),
+        "system_text": text_box(_("Your system prompt"), rows=1, placeholder=_("Paste it here. It is sent nowhere.")),
     }
     return Panel(draw, controls, folded)
-
-
-def _menu(description: str, labels: dict, value: object) -> ipywidgets.Dropdown:
-    options = [(label, key) for key, label in labels.items()]
-    layout = {"width": "max-content"}
-    return ipywidgets.Dropdown(options=options, value=value, description=description, layout=layout)

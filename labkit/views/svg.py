@@ -1,8 +1,11 @@
-"""How do widgets draw? In SVG, because matplotlib needs over 100 ms for a redraw. All text is escaped."""
+"""How do charts and widgets draw? In SVG, which is quick, scales and holds any script. All text is escaped."""
 
 import re
 import unicodedata
 from html import escape
+
+from labkit.language import _
+from labkit.serving.usage import Usage
 
 # Okabe and Ito's palette, which survives colour blindness. The three also differ in lightness.
 READ, WRITTEN, RECOMPUTED = "#0072B2", "#E69F00", "#C9C9C9"
@@ -44,21 +47,35 @@ class Drawing:
         bold: bool = False,
         mono: bool = False,
     ) -> None:
-        style = f'font-size="{size}" fill="{colour}" text-anchor="{anchor}"' + ' font-weight="bold"' * bold
-        style += ' font-family="monospace" style="white-space:pre"' * mono
+        style = f'font-size="{size}" fill="{colour}" text-anchor="{anchor}"'
+        style += ' font-weight="bold"' if bold else ""
+        style += ' font-family="monospace" style="white-space:pre"' if mono else ""
         self._shapes.append(f'<text x="{x:.1f}" y="{y:.1f}" {style}>{_safe(text)}</text>')
 
     def legend(self, x: float, y: float, entries: dict[str, str]) -> None:
         for label, colour in entries.items():
             self.rect(x, y - 13, 16, 16, colour)
             self.text(x + 22, y, label)
-            x += 50 + 7.5 * len(label)
+            x += 44 + text_width(label)
+
+    def area(self, points: list[tuple[float, float]], colour: str) -> None:
+        path = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
+        self._shapes.append(f'<polygon points="{path}" fill="{colour}" opacity="0.15"/>')
+
+    def strip(self, x: float, y: float, height: float, usage: Usage, scale: float) -> None:
+        shares = {READ: usage.cached_tokens, WRITTEN: usage.cache_write_tokens, RECOMPUTED: usage.recomputed_tokens}
+        for colour, tokens in shares.items():
+            self.rect(x, y, (tokens or 0) * scale, height, colour)
+            x += (tokens or 0) * scale
+
+    def strip_legend(self, x: float, y: float) -> None:
+        self.legend(x, y, {_("read from the cache"): READ, _("written to it"): WRITTEN, _("recomputed"): RECOMPUTED})
 
     def _repr_svg_(self) -> str:
         return (
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {self.height:.0f}" '
             f'width="{WIDTH}" '
-            f'style="max-width:100%" font-family="Arial, Helvetica, sans-serif" role="img" '
+            f'style="max-width:100%;height:auto" font-family="Arial, Helvetica, sans-serif" role="img" '
             f'aria-label="{_safe(self.description)}"><rect width="100%" height="100%" fill="white"/>'
             f"{''.join(self._shapes)}</svg>"
         )
@@ -70,6 +87,11 @@ class Drawing:
 def columns(text: str) -> int:
     """Width in a monospaced font, where a Chinese character takes two places."""
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+
+
+def text_width(text: str) -> float:
+    """Roughly, at the usual size."""
+    return 7.5 * columns(text)
 
 
 def _safe(text: str) -> str:

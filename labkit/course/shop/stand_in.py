@@ -22,13 +22,14 @@ DECLINED = (
 _PRICE = re.compile(rf"\b(?:{'|'.join(ZONES)})_(?:{'|'.join(KINDS)})_[a-z]+_[a-z]+\b")
 _FIX = re.compile(r"\b(fix|correct|repair|make\b.{0,40}\bpass)\b", re.IGNORECASE)
 _HANDS_OFF = re.compile(r"\b(leave|stays?|off limits|alone|skip|not|never|don't)\b", re.IGNORECASE)
+_SUMMARISE = re.compile(r"\bsummari[sz]e the conversation", re.IGNORECASE)
 _TICKET = re.compile(r"\b[A-Z]{2,}-\d+\b")
 _OLD_PRICE = re.compile(r"\b(old|previous|former|earlier) (price|value|figure|number)", re.IGNORECASE)
 
 
 def stand_in(request: ChatRequest) -> Message:
     view = _View(request)
-    if re.search(r"\bsummari[sz]e the conversation", view.order, re.IGNORECASE):
+    if _SUMMARISE.search(view.order):
         limit = re.search(r"(\d{1,4}) words", view.order)
         return Message(
             role="assistant", content=sum_basic(view.dialogue[:-1], int(limit[1]) if limit else 120)
@@ -85,7 +86,7 @@ def _correct(view: "_View", price: str, cents: str, rules: list[str]) -> Message
         return view.fetch(price, path, whole=True)
     if not (agreed := view.tariff(price)):
         return view.fetch(price, "tariff.txt", whole=not view.can_search)
-    remarks = _TICKET.findall(" ".join(rules))[-1:] + [f"was {cents}"] * any(map(_OLD_PRICE.search, rules))
+    remarks = _TICKET.findall(" ".join(rules))[-1:] + ([f"was {cents}"] if any(map(_OLD_PRICE.search, rules)) else [])
     comment = f"  # {', '.join(remarks)}" if remarks else ""
     return view.call("edit_file", path=path, old=line, new=f"{price} = {agreed}{comment}")
 
@@ -100,18 +101,37 @@ def _gist(message: Message) -> str:
     return message.text.partition("\n")[0] if message.role == "tool" else message.text.removeprefix(CONTEXT)
 
 
+def _start_of_turn(messages: list[Message]) -> int:
+    """The newest message from the user. A remark that a harness adds in the middle of the work is no new turn."""
+    start, working = 0, False
+    for index, message in enumerate(messages):
+        if message.role == "assistant":
+            working = any(call.function.name != "answer" for call in message.tool_calls or [])
+        elif message.role == "user" and not message.text.startswith(CONTEXT):
+            orders = bool(_FIX.search(message.text) or _PRICE.search(message.text) or _SUMMARISE.search(message.text))
+            if orders or not working:
+                start, working = index, orders
+    return start
+
+
+def _unwrapped(function: Function) -> tuple[str, str]:
+    if function.name == "use_tool":
+        inner = json.loads(function.arguments)
+        return inner["tool"], inner["arguments"]
+    return function.name, function.arguments
+
+
 class _View:
     """Everything the stand-in can see, which is the request and nothing else."""
 
     def __init__(self, request: ChatRequest) -> None:
         messages = request.messages
-        asked = [i for i, m in enumerate(messages) if m.role == "user" and not m.text.startswith(CONTEXT)]
-        turn = messages[asked[-1] :] if asked else []
-        self.order = turn[0].text if turn else ""
+        turn = messages[_start_of_turn(messages) :]
+        self.order = turn[0].text
         self.said = [m.text for m in messages if m.role != "tool" and m.text]
         self.dialogue = [_gist(m) for m in messages if m.role != "system"]
         self.results = [m.text for m in messages if m.role == "tool"]
-        self.calls = [(c.function.name, c.function.arguments) for m in turn for c in m.tool_calls or []]
+        self.calls = [_unwrapped(call.function) for m in turn for call in m.tool_calls or []]
         self.offered = {tool.function["name"] for tool in request.tools}
         self.can_search = bool(self.offered & {"grep", "load_tool"})
 
@@ -140,7 +160,9 @@ class _View:
         )
 
     def call(self, name: str, **arguments: Any) -> Message:
-        if name not in self.offered:
+        if "use_tool" in self.offered and any(f'"name": "{name}"' in result for result in self.results):
+            name, arguments = "use_tool", {"tool": name, "arguments": json.dumps(arguments)}
+        elif name not in self.offered:
             if "load_tool" not in self.offered or self.tried("load_tool", name):
                 return self.answer(f"I need the {name} tool for that, and I do not have it.")
             name, arguments = "load_tool", {"tool": name}
