@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import genai_prices
 import pytest
@@ -11,7 +12,7 @@ from labkit.prompt.clock import VirtualClock
 from labkit.serving.client import ContextOverflow, ServerError
 from labkit.serving.prices import PRICE_DATE, cost
 from labkit.serving.provider_cache import reported_hit
-from labkit.serving.rules import PROFILES, all_profiles, profile
+from labkit.serving.rules import PROFILES, all_profiles, profile, rules_for_model
 from labkit.serving.usage import Usage, read_usage
 
 RULEBOOK = reference.rulebook(100)
@@ -228,3 +229,50 @@ def test_the_simulator_does_without_torch():
     code = f"import sys, labkit; {request}; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "openai" in modules and "torch" not in modules
+
+
+def test_a_profile_by_path_and_from_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    (tmp_path / "mine.toml").write_text('like = "vllm"\nstep_tokens = 500')
+    for name in (tmp_path / "mine.toml", "~/mine.toml", Path("~/mine.toml")):
+        assert profile(name).step_tokens == 500
+
+
+@pytest.mark.parametrize(
+    "model, name",
+    [
+        ("claude-mythos-preview", "anthropic-2048"),
+        ("us.anthropic.claude-haiku-4-5-20251001-v1:0", "anthropic-4096"),
+        ("anthropic/claude-4.5-haiku", "anthropic-4096"),
+        ("GPT-4o", "openai-classic"),
+        ("openai/gpt-oss-120b", "vllm"),
+        ("gpt-oss-20b-Q4_K_M.gguf", "llamacpp"),
+        ("DeepSeek-R1-Distill-Qwen-7B", "vllm"),
+        ("in-house", None),
+    ],
+)
+def test_the_rules_for_a_model(model, name):
+    assert rules_for_model(model) == (name and profile(name))
+
+
+@pytest.mark.parametrize(
+    "rules, model, hit",
+    [
+        (profile("anthropic"), "claude-haiku-4-5", False),
+        (profile("anthropic"), "claude-opus-4-7", False),
+        (profile("anthropic"), "gemini-3.5-flash", True),  # another provider's model changes nothing
+        (profile("anthropic-4096"), "claude-sonnet-4-6", True),
+        (profile("anthropic").change(minimum_tokens=1000), "claude-haiku-4-5", True),
+        (profile("openai-classic"), "gpt-5.5", False),
+        (profile("vllm"), "claude-haiku-4-5", True),
+    ],
+)
+def test_the_simulator_follows_the_model_that_a_request_names(rules, model, hit):
+    assert (hits(connect(rules), [[SYSTEM]] * 2, model=model, **AUTOMATIC)[1] > 0) == hit
+
+
+def test_every_profile_serves_its_own_default_model():
+    for rules in all_profiles().values():
+        server = connect(rules).server
+        assert server.rules_for(server.name) is rules

@@ -1,14 +1,20 @@
 """Where does a breakpoint cache write, and where does it look? Two different lists, which is the trap."""
 
-from bisect import bisect_right
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 
-from labkit.prompt.messages import CacheOptions, Marker
-from labkit.prompt.template import Block
+from labkit.prompt.messages import CacheOptions, Markable, Marker
 from labkit.serving.protocol import Refusal
 from labkit.serving.rules import Breakpoints
+
+# The fields of the template's Block: end, kind, message, markers. The audit has these, and no template.
+Blocks = Sequence[tuple[int, str, int | None, Markable | None]]
+
+TOO_MANY = "At most {most} cache markers are allowed, the automatic one included. This request has {count}."
+LONG_COMES_FIRST = "A {long} cache marker must come before every {usual} one."
+UNKNOWN_TTL = "A cache ttl is {usual!r} or {long!r}, not {given!r}."
 
 
 @dataclass(frozen=True)
@@ -18,7 +24,7 @@ class Plan:
 
 
 def plan_breakpoints(
-    rule: Breakpoints, blocks: Sequence[Block], top_marker: Marker | None, options: CacheOptions
+    rule: Breakpoints, blocks: Blocks, top_marker: Marker | None, options: CacheOptions
 ) -> Plan:
     """`top_marker` and `options` are the request's own `cache_control` and `prompt_cache_options`."""
     by_default = rule.automatic == "by_default"
@@ -27,44 +33,45 @@ def plan_breakpoints(
     def is_long(marker: Marker) -> bool:
         ttl = marker.ttl or (options.ttl if by_default else None) or rule.ttl
         if ttl not in (rule.ttl, rule.long_ttl):
-            raise Refusal(f"A cache ttl is {rule.ttl!r} or {rule.long_ttl!r}, not {ttl!r}.")
+            raise Refusal(UNKNOWN_TTL.format(usual=rule.ttl, long=rule.long_ttl, given=ttl))
         return ttl == rule.long_ttl
 
     positions = _positions(rule, blocks)
 
     def look_back(end: int) -> list[int]:
-        return [end, *positions[: bisect_right(positions, end - 1)][::-1][: rule.lookback - 1]]
+        before = bisect_left(positions, end)
+        return [*positions[max(0, before - rule.lookback + 1) : before], end]
 
     writes: dict[int, bool] = {}
     lookups: set[int] = set()
-    for block in blocks:
-        if block.markers and (marker := getattr(block.markers, rule.field)):
-            writes[block.end] = is_long(marker)
-            lookups.update(look_back(block.end) if rule.explicit_looks_back else [block.end])
+    for end, _, _, markers in blocks:
+        if markers and (marker := getattr(markers, rule.field)):
+            writes[end] = is_long(marker)
+            lookups.update(look_back(end) if rule.explicit_looks_back else [end])
     if automatic and positions:
         writes.setdefault(positions[-1], is_long(automatic))
         lookups.update(look_back(positions[-1]))
         if rule.positions == "turns":  # the end of the opening system text is tried however far back it is
-            lookups.update([block.end for block in blocks if block.kind == "system"][-1:])
+            lookups.update([end for end, kind, _, _ in blocks if kind == "system"][-1:])
 
     ordered = sorted(writes.items())
     if rule.refuses_more and len(ordered) > rule.most:
-        raise Refusal(f"At most {rule.most} cache markers are allowed, the automatic one included.")
+        raise Refusal(TOO_MANY.format(most=rule.most, count=len(ordered)))
     if any(later > earlier for (_, earlier), (_, later) in pairwise(ordered)):
-        raise Refusal(f"A {rule.long_ttl} cache marker must come before every {rule.ttl} one.")
+        raise Refusal(LONG_COMES_FIRST.format(long=rule.long_ttl, usual=rule.ttl))
     return Plan(dict(ordered[-rule.most :]), lookups)
 
 
-def _positions(rule: Breakpoints, blocks: Sequence[Block]) -> list[int]:
-    positions = []
-    for block, following in zip_longest(blocks, blocks[1:]):
-        run_goes_on = following is not None and following.kind == block.kind
-        if rule.positions == "blocks":  # every block, but a run of calls or of results counts once
-            counts = not (run_goes_on and block.kind in ("tool_call", "tool"))
-        elif block.kind == "user":
-            counts = not (run_goes_on and following.message == block.message)
+def _positions(rule: Breakpoints, blocks: Blocks) -> list[int]:
+    positions, every_block = [], rule.positions == "blocks"
+    for (end, kind, message, _), (_, next_kind, next_message, _) in pairwise([*blocks, (0, "", None, None)]):
+        run_goes_on = next_kind == kind
+        if every_block:  # but a run of calls or of results counts once
+            counts = not (run_goes_on and kind in ("tool_call", "tool"))
+        elif kind == "user":
+            counts = not (run_goes_on and next_message == message)
         else:
-            counts = block.kind in ("tool", "system") and not run_goes_on
+            counts = kind in ("tool", "system") and not run_goes_on
         if counts:
-            positions.append(block.end)
+            positions.append(end)
     return positions

@@ -29,10 +29,12 @@ class ProviderCache:
         plan: Plan | None = None,
         scope: Hashable = None,
         count: Callable[[int], int] = int,
+        ttl_seconds: float | None = None,
     ) -> Usage:
         """Look `prompt` up, then store what the provider would. `plan` is for breakpoint caches.
 
         The audit has no tokens, so it passes stand-ins and a `count` of the tokens in the first n of them.
+        `ttl_seconds` is for a request that chooses its lifetime without a marker.
         """
         rules, now = self.rules, self.prefixes.clock()
         match = self.prefixes.match(prompt, scope)
@@ -42,13 +44,14 @@ class ProviderCache:
         prompt_tokens = count(len(prompt))
 
         if plan is None:
+            ttl_seconds = ttl_seconds or rules.ttl_seconds
             sequence = np.concatenate([prompt, reply[:-1]])  # a reply's last token is never run
-            ends = {len(sequence): rules.ttl_seconds}
+            ends = {len(sequence): ttl_seconds}
             usable = match.length
             if rules.hits_end_at == "stored_prefix":
                 usable = max(stored, default=0)
                 # A shared start is stored only now that a second request has shown it: the third one hits.
-                ends |= dict.fromkeys([len(prompt), match.length, usable], rules.ttl_seconds)
+                ends |= dict.fromkeys([len(prompt), match.length, usable], ttl_seconds)
             self.prefixes.store(sequence, scope, ends=ends, renew=rules.renews)
             return Usage(prompt_tokens, len(reply), reported_hit(count(usable), prompt_tokens, rules), 0)
 

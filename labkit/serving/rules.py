@@ -1,6 +1,8 @@
 """How does each provider decide a hit? The answers are dated data, in `data/providers.toml`."""
 
 import math
+import os
+import re
 import tomllib
 from datetime import date
 from functools import cache
@@ -55,6 +57,7 @@ class Rules(Data):
     source: str
     leaves_out: str
     models: str = ""  # a pattern for the model names that follow these rules
+    provider: str = ""  # who hosts those models; empty for an engine that you run yourself
 
     # A hit can end at any token, only where a whole stored prefix ends, or only at a written breakpoint.
     hits_end_at: Literal["any_token", "stored_prefix", "breakpoint"]
@@ -63,6 +66,7 @@ class Rules(Data):
     step_tokens: int = Field(1, ge=1)
     held_back_tokens: int = Field(1, ge=0)  # the end of a prompt that is never a hit
     ttl_seconds: float = Field(math.inf, gt=0)
+    retention_seconds: dict[str, float] = {}  # the lifetime, by a request's `prompt_cache_retention`
     renews: bool = True  # whether use restarts the lifetime
     capacity_tokens: int = Field(20_000_000, ge=0)
     breakpoints: Breakpoints | None = None
@@ -70,11 +74,13 @@ class Rules(Data):
     order: tuple[str, ...] = ("settings", "system", "tools")
     settings: tuple[str, ...] = ()
     merges_system: bool = False
+    reasoning_needs_tools: bool = False  # whether a request with no tools has its old reasoning ignored
     window: int = Field(ge=1)
     overflow: Overflow
 
     price_model: str = ""  # looked up in genai-prices...
     prices: Prices | None = None  # ...unless these are given
+    weekends_off_peak: bool = False
 
     @field_validator("order")
     @classmethod
@@ -118,13 +124,25 @@ def all_profiles() -> dict[str, Rules]:
     return profiles
 
 
-def profile(name: str | Rules) -> Rules:
+def rules_for_model(*names: str) -> Rules | None:
+    """The built-in rules that fit a model, under any of its names. None if no `models` pattern does."""
+    fitting = [
+        rules
+        for rules in all_profiles().values()
+        if rules.models and any(re.search(rules.models, name.lower()) for name in names)
+    ]
+    # Whoever made the weights, a name such as deepseek-r1.gguf is served by an engine of your own.
+    engines = [rules for rules in fitting if not rules.provider]
+    return (engines or fitting)[-1] if fitting else None
+
+
+def profile(name: str | os.PathLike[str] | Rules) -> Rules:
     """By name, or from a learner's own `.toml` file."""
     if isinstance(name, Rules):
         return name
-    if name.endswith(".toml"):
+    if isinstance(name, os.PathLike) or name.endswith(".toml"):
         try:
-            table = tomllib.loads(Path(name).read_text(encoding="utf-8-sig"))
+            table = tomllib.loads(Path(os.path.expanduser(name)).read_text(encoding="utf-8-sig"))
         except (OSError, ValueError) as error:
             raise LabkitError(f"Cannot read the profile {name}: {error}") from error
         return _from_table({"name": Path(name).stem} | table, all_profiles())

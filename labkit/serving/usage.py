@@ -33,37 +33,34 @@ class Usage:
 
 def read_usage(raw: Any) -> Usage | None:
     """From the Chat Completions, Responses, Anthropic or DeepSeek shape. None if it counts no prompt."""
-
-    def first(*paths: str) -> int | None:
-        for path in paths:
-            value = raw
-            for key in path.split("."):
-                value = value.get(key) if isinstance(value, dict) else None
-            if isinstance(value, int | float) and 0 <= value < 2**53:  # a spreadsheet exports 9 as 9.0
-                return int(value)
+    if not isinstance(raw, dict):
         return None
-
-    read, written = first("cache_read_input_tokens"), first("cache_creation_input_tokens")
-    prompt = first("prompt_tokens")
-    if prompt is None:
-        if (prompt := first("input_tokens")) is None:
+    read, written = raw.get("cache_read_input_tokens"), raw.get("cache_creation_input_tokens")
+    if (prompt := _count(raw.get("prompt_tokens"))) is None:
+        if (prompt := _count(raw.get("input_tokens"))) is None:
             return None
-        prompt += (read or 0) + (written or 0)  # Anthropic alone leaves these out of its input count
-    chat, responses = "prompt_tokens_details", "input_tokens_details"
+        prompt += (_count(read) or 0) + (_count(written) or 0)  # Anthropic alone leaves these out
+    details = _table(raw, "prompt_tokens_details") or _table(raw, "input_tokens_details")
+    lifetimes = _table(details, "cache_write_tokens_details") | _table(raw, "cache_creation")
     return Usage(
         prompt,
-        first("completion_tokens", "output_tokens") or 0,
-        first(
-            f"{chat}.cached_tokens",
-            f"{responses}.cached_tokens",
-            "prompt_cache_hit_tokens",
-            "cache_read_input_tokens",
+        _count(raw.get("completion_tokens"), raw.get("output_tokens")) or 0,
+        _count(
+            details.get("cached_tokens"), raw.get("cached_tokens"), raw.get("prompt_cache_hit_tokens"), read
         ),
-        first(f"{chat}.cache_write_tokens", f"{responses}.cache_write_tokens", "cache_creation_input_tokens"),
-        first(
-            f"{chat}.cache_write_tokens_details.long_ttl_tokens",
-            f"{responses}.cache_write_tokens_details.ttl_12h_tokens",
-            "cache_creation.ephemeral_1h_input_tokens",
-        )
-        or 0,
+        _count(details.get("cache_write_tokens"), written),
+        _count(*map(lifetimes.get, ("long_ttl_tokens", "ttl_12h_tokens", "ephemeral_1h_input_tokens"))) or 0,
     )
+
+
+def _table(raw: Json, name: str) -> Json:
+    return raw[name] if isinstance(raw.get(name), dict) else {}
+
+
+def _count(*spellings: Any) -> int | None:
+    """The first above zero, since a gateway may fill in one spelling and leave another at zero."""
+    found = None
+    for value in spellings:
+        if value is not None and isinstance(value, int | float) and 0 <= value < 2**53:
+            found = found or int(value)  # a spreadsheet exports 9 as 9.0
+    return found
