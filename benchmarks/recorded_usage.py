@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from labkit.audit import audit
-from labkit.audit.reader import Skipped, read_records
+from labkit.audit.reader import Remarks, read_log
 from labkit.prefix.cache import PrefixCache
 from labkit.serving.rules import profile
 from labkit.views.text import table
@@ -44,7 +44,7 @@ class Case:
 
 def cases(log: Path) -> list[Case]:
     """Every request with a reported count, but the file's first and those that use server-side tools."""
-    records = dict(read_records(log, Skipped()))
+    records = {place.line: record for place, record in read_log(log, Remarks())}
     # Without the counts of generated tokens, the baseline matches prompts alone.
     prompts_only = [_without_reply(record) for record in records.values()]
     found = []
@@ -69,7 +69,7 @@ def _without_reply(record: dict) -> dict:
 def replay_trace(trace: Path, capacity_blocks: float) -> dict:
     """A trace names each 512-token block by an id, so the ids go through the cache in place of tokens."""
     cache, hits, lengths = PrefixCache(capacity_blocks), [], []
-    for _, request in read_records(trace, Skipped()):
+    for _, request in read_log(trace, Remarks()):
         blocks = np.array(request["hash_ids"])
         hits.append(min(cache.match(blocks).length * BLOCK_TOKENS, request["input_length"]))
         lengths.append(request["input_length"])

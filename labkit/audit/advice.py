@@ -1,46 +1,71 @@
-"""What should be done about a break? The cause says most of it, and the differing text the rest."""
+"""What should be done about a break? Its diagnosis says most of it, and the differing text the rest."""
 
 import json
 import re
 
 from labkit.prefix.matcher import TextDifference
 
-CLOCK = re.compile(r"\d:\d\d|\d{4}[-/年]\d\d?[-/月]\d|\b1\d{9}")
+CLOCK = re.compile(r"\d:\d\d|\d{4}[-/年]\d\d?[-/月]\d|\d[时点]\d|\b1\d{9}")
 
 FIXES = {
-    "clock": "A date or time changes here. Write it once into each new user message, and leave it there.",
+    "clock": "A date or time changes here. Put it in the newest user message, and leave it there unchanged.",
     "tool_order": "The same tools come in another order. Sort them by name.",
     "key_order": "The same JSON has its keys in another order. Serialise it with sorted keys.",
-    "system_changed": "Keep the system prompt identical to the byte. Move what varies into a user message.",
+    "system_changed": "Keep the system prompt identical to the byte. Move what varies into the newest user "
+    "message.",
     "tools_changed": "Send the same tools every time. To forbid one, refuse its call.",
+    "prefix_dropped": "This request resends the conversation without its system prompt or tools. Keep that "
+    "prefix, even for a summary, and append the instruction as the newest user message.",
+    "shared_text_late": "Something that varies, such as a clock or a question, comes before text that these "
+    "requests share. Put the shared text first, with a marker after it where the provider needs one.",
     "history_changed": "Only append to the history. If it must shrink, shrink it seldom and by a lot.",
+    "compaction": "The history was shortened by about {freed:,} tokens, so all that follows the cut is paid "
+    "for again. If this is a deliberate compaction, allow it. Otherwise, only append.",
+    "frequent_compaction": "A sliding window or a compaction keeps firing and frees little: {cuts:,} times "
+    "in {requests:,} requests, about {freed:,} tokens each time. Cut seldom and by a lot.",
+    "reasoning_removed": "The thinking block (the reasoning) was removed from this reply. Send the reply "
+    "back whole, and check that a local model's chat template keeps it.",
+    "reply_altered": "This reply is not sent back as it came. Append the message that you received, without "
+    "parsing and rewriting its text or its tool arguments.",
     "model_changed": "Each model has its own cache. Keep one for a conversation, and pin its version.",
     "settings_changed": "This option is part of the prefix or of its key. Keep it fixed for a conversation.",
-    "expired": "The entry outlived its lifetime or was evicted. Ask for a longer one, or shorten the pause.",
-    "below_minimum": "The shared prefix is too short for this provider to cache. There is little to save.",
+    "short_lifetime": "A pause of {pause:g} minutes outlasted the entry's lifetime of {lifetime:g} minutes. "
+    "Ask for a longer one with {option}, or shorten the pause.",
+    "long_pause": "A pause of {pause:g} minutes outlasted the entry's lifetime of {lifetime:g} minutes. No "
+    "lifetime that this provider promises would have covered it.",
+    "evicted": "The entry was gone after a pause of {pause:g} minutes: it was evicted, or never renewed.",
+    "below_minimum": "The shared prefix is under this provider's minimum of {minimum:,} tokens, so it is "
+    "not cached. There is little to save.",
+    "no_marker": "This request has no marker on a prefix long enough to store. Put one after the system "
+    "prompt, and one on the last block that the next request will repeat.",
     "breakpoint": "The text matched, but no marker had stored it. Put one after the system prompt, and one "
     "on the last block that the next request will repeat.",
+    "throwaway": "The last request ended in text that is not sent again, and its entry ended there too. Put "
+    "a marker before that text, or keep the text in the history.",
+    "lookback": "So many blocks were added at once that the last entry is beyond the lookback of {lookback} "
+    "blocks. Keep a marker where the previous request ended, or join the new blocks into fewer.",
+    "uncached_endpoint": "Anthropic's OpenAI-compatible endpoint never caches. Use its Messages API.",
     "provider_miss": "The prefix was intact, so this is routing, eviction or a pause that the log does not "
     "show. If it is frequent, send a stable prompt_cache_key where the provider has one.",
 }
+BEYOND_REPAIR = ("long_pause", "evicted", "below_minimum", "provider_miss")
 
 
-def advise(cause: str, old: str, new: str, difference: TextDifference | None) -> str:
-    if difference is None or cause == "breakpoint":
-        return FIXES[cause]
-    if cause == "tools_changed":
+def sharpen(reason: str, old: str, new: str, difference: TextDifference | None) -> str:
+    """A more exact key of FIXES, if the two texts show one."""
+    if difference is None or reason not in ("system_changed", "tools_changed", "history_changed"):
+        return reason
+    if reason == "tools_changed":
         old_tools, new_tools = ([_sorted_keys(line) for line in text.split("\n")] for text in (old, new))
         if old_tools == new_tools:
-            return FIXES["key_order"]
+            return "key_order"
         if sorted(old_tools) == sorted(new_tools):
-            return FIXES["tool_order"]
+            return "tool_order"
     elif sorted(old) == sorted(new) and difference.before.rstrip().endswith('"'):
-        return FIXES["key_order"]
+        return "key_order"
     nearby = difference.before[-12:]
     clocks = [CLOCK.search(nearby + text[:16]) for text in (difference.old, difference.new)]
-    if all(clocks) or (any(clocks) and cause == "system_changed"):
-        return FIXES["clock"]
-    return FIXES[cause]
+    return "clock" if all(clocks) or (any(clocks) and reason == "system_changed") else reason
 
 
 def _sorted_keys(line: str) -> str:

@@ -1,11 +1,17 @@
-"""Which JSON objects does a file hold? One at a time, from lines, an array or pretty-printed text."""
+"""Which JSON objects does a log hold? One at a time, from lines, an array or pretty-printed text."""
 
+import gzip
+import io
 import json
 import os
 import re
-from collections.abc import Iterator
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TextIO
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
 
 from labkit.errors import LabkitError
 from labkit.prompt.messages import Json
@@ -14,27 +20,84 @@ CHUNK_CHARACTERS = 2**20
 MOST_CHARACTERS = 64_000_000  # in one record: twice the largest request that Anthropic accepts
 MOST_BROKEN = 1000
 MARGIN = 80  # kept around the end of a chunk: more than any indentation, keyword or escape
+LOG_NAME = re.compile(r"\.(jsonl?|ndjson|har|log)([.-]\d+)?(\.gz)?$", re.IGNORECASE)
 
 # An array's brackets and commas count as space, so its items stream like lines. Joined files repeat the BOM.
 _BETWEEN = re.compile(r"[\s,\[\]\ufeff]*")
 
+NOT_A_LOG_NAME = "{file} is not named like a log, so it was not read."
+BROKEN = "The JSON is broken ({problem})."
+BROKEN_UP_TO = "The JSON is broken ({problem}), up to line {last}."
+DAMAGED = "The compressed file is cut short or damaged, so nothing was read from here on."
+
+FileName = str | os.PathLike[str]
+Log = FileName | Iterable[FileName] | Iterable[Json]
+
+
+class Place(NamedTuple):
+    file: str | None  # None unless the log is a folder or several files
+    line: int
+
 
 @dataclass
-class Skipped:
-    lines: list[tuple[int, str]] = field(default_factory=list)
-
-    def add(self, line: int, problem: str) -> None:
-        self.lines.append((line, problem))
+class Remarks:
+    skipped: list[tuple[Place, str]] = field(default_factory=list)
+    notes: dict[str, None] = field(default_factory=dict)  # an ordered set
 
 
-def read_records(path: str | os.PathLike[str], skipped: Skipped) -> Iterator[tuple[int, Json]]:
-    """Each object with the number of the line where it starts."""
+def read_log(log: Log, remarks: Remarks) -> Iterator[tuple[Place, Any]]:
+    """Each record, with the line where it starts. The entries of a HAR are numbered instead."""
+    given: Iterator[Any] = iter([log] if isinstance(log, str | os.PathLike | dict) else log)
+    first = list(islice(given, 1))
+    records: Iterable[tuple[Place, Any]]
+    if first and isinstance(first[0], str | os.PathLike):
+        files = _files([*first, *given], remarks)
+        records = chain.from_iterable(_read_file(path, label, remarks) for path, label in files)
+    else:
+        records = ((Place(None, line), record) for line, record in enumerate(chain(first, given), 1))
+    for place, record in records:
+        match record:
+            case {"log": {"entries": [*entries]}} | {"requests": [{"params": _}, *_] as entries}:
+                yield from ((Place(place.file, number), entry) for number, entry in enumerate(entries, 1))
+            case _:
+                yield place, record
+
+
+def _files(names: list[FileName], remarks: Remarks) -> list[tuple[Path, str | None]]:
+    def in_order_of_number(path: Path) -> str:
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))
+
+    paths = [Path(os.path.expanduser(name)) for name in names]
+    if len(paths) == 1 and not paths[0].is_dir():
+        return [(paths[0], None)]
+    files: dict[Path, Path] = {}  # a file that is named twice is read once
+    for path in paths:
+        for file in sorted(path.rglob("*"), key=in_order_of_number) if path.is_dir() else [path]:
+            if file == path or (file.is_file() and LOG_NAME.search(file.name)):
+                files.setdefault(file.resolve(), file)
+            elif file.is_file():
+                remarks.notes[NOT_A_LOG_NAME.format(file=file)] = None
+    return [(file, str(file)) for file in files.values()]
+
+
+def _read_file(path: Path, label: str | None, remarks: Remarks) -> Iterator[tuple[Place, Json]]:
+    def skip(line: int, problem: str) -> None:
+        remarks.skipped.append((Place(label, line), problem))
+
+    line = 0
     try:
-        # A stray byte, such as half a character where a writer was killed, spoils at most its own line.
-        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-            yield from _records(_Window(file), skipped)
+        with io.BufferedReader(sys.stdin.buffer) if str(path) == "-" else open(path, "rb") as raw:  # type: ignore
+            stream: Any = gzip.open(raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw  # noqa: SIM115
+            # A stray byte, such as half a character where a writer was killed, spoils at most its own line.
+            with io.TextIOWrapper(stream, encoding="utf-8-sig", errors="surrogateescape") as text:
+                for line, record in _records(_Window(text), skip):
+                    yield Place(label, line), record
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        skip(line + 1, DAMAGED)
     except OSError as error:
         raise LabkitError(f"Cannot read {path}: {error.strerror}.") from None
+    except LabkitError as error:
+        raise LabkitError(f"{label}: {error}") if label else error from None
 
 
 class _Window:
@@ -74,10 +137,10 @@ def _too_long(line: int) -> LabkitError:
     return LabkitError(f"Line {line}: a record is longer than {MOST_CHARACTERS:,} characters.")
 
 
-def _records(window: _Window, skipped: Skipped) -> Iterator[tuple[int, Json]]:
+def _records(window: _Window, skip: Callable[[int, str], None]) -> Iterator[tuple[int, Json]]:
     window.grow()
-    if "\0" in window.text[:4]:
-        raise LabkitError("The log is not UTF-8 text: it may be UTF-16, or compressed. Save it as UTF-8.")
+    if "\0" in window.text[:8]:
+        raise LabkitError("The log is not UTF-8 text: it may be UTF-16, or an archive. Save it as UTF-8.")
     decode, broken = json.JSONDecoder().raw_decode, 0
     while True:
         space = _BETWEEN.match(window.text, window.at)
@@ -109,7 +172,7 @@ def _records(window: _Window, skipped: Skipped) -> Iterator[tuple[int, Json]]:
 
         first = window.line
         window.skip_record()
-        extent = f", skipped up to line {window.line - 1}" if window.line > first + 1 else ""
-        skipped.add(first, f"broken JSON ({problem}){extent}")
+        sentence = BROKEN_UP_TO if window.line > first + 1 else BROKEN
+        skip(first, sentence.format(problem=problem, last=window.line - 1))
         if (broken := broken + 1) > MOST_BROKEN:
             raise LabkitError(f"More than {MOST_BROKEN:,} lines are not JSON. The last read is line {first}.")

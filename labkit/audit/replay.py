@@ -1,137 +1,152 @@
 """What should each request have read? Its stand-ins go through the same cache as the simulator's tokens."""
 
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import takewhile
 
 import numpy as np
 
-from labkit.audit.causes import Evidence, Verdict, judge
-from labkit.audit.conversations import Conversations, Turn
-from labkit.audit.entries import Request
+from labkit.audit.conversations import Conversations, Link
+from labkit.audit.prompts import Sent
+from labkit.audit.rejections import Rejection, validate
 from labkit.audit.ruler import Ruler
-from labkit.audit.sections import OPEN_REPLY, STAND_IN_TOKENS, Section, Sections
+from labkit.audit.sections import OPEN_REPLY, STAND_IN_TOKENS, Section, Sections, size
 from labkit.prefix.matcher import common_prefix
-from labkit.prompt.template import Block
-from labkit.serving.breakpoints import Plan, plan_breakpoints
-from labkit.serving.protocol import Refusal
+from labkit.serving.breakpoints import Plan
 from labkit.serving.provider_cache import ProviderCache
 from labkit.serving.usage import Usage
 
 NO_REPLY = np.empty(0, dtype=np.uint32)
 
 
-@dataclass(slots=True)
-class Outcome:
-    turn: Turn
+@dataclass(eq=False, slots=True)
+class Replayed:
+    link: Link
+    earlier: "Replayed | None"
+    shared: int  # stand-ins in common with `earlier`
     ruler: Ruler
     predicted: Usage
-    stored: int  # how many of its stand-ins the provider kept
-    verdict: Verdict
+    writes: dict[int, bool]  # where its markers stored a prefix, and whether for the long lifetime
+    unseen: int  # where `earlier` stored the most of what they share, if no marker looks there; else 0
+    altered_reply: list[Section]  # the reply to `earlier` as it is resent here, if that is not as logged
+    rejection: Rejection | None
+
+    @property
+    def billed(self) -> Usage:
+        usage = self.link.sent.usage
+        return usage if usage and usage.cached_tokens is not None else self.predicted
 
 
 class Replay:
     def __init__(self, sections: Sections) -> None:
-        self.outcomes: dict[Turn, Outcome] = {}
-        self.notes: list[str] = []
-        self._conversations = Conversations(sections)
+        self._text, self._conversations = sections.text, Conversations(sections)
+        self._replayed: dict[Link, Replayed] = {}
+        self._replies: set[int] = set()  # all of them, since a prompt that is sent twice has two
         self._caches: dict[str, ProviderCache] = {}
         self._now = 0.0
 
-    def send(self, request: Request) -> None:
+    def send(self, sent: Sent) -> Replayed:
         """Requests must come in order of time."""
-        turn, prompt = self._conversations.place(request), _stand_ins(request)
-        earlier = self.outcomes[turn.earlier] if turn.earlier else None
-        shared = common_prefix(prompt, _stand_ins(earlier.turn.request)) if earlier else 0
-        ruler = _ruler(request, len(prompt), earlier, shared)
-        cache, scope = self._cache(request), (request.model, request.cache_key)
-        try:
-            plan = _plan(request)
-        except Refusal as refusal:
-            self.notes.append(f"Line {request.line} has markers that its provider refuses. {refusal}")
-            plan, request.failed = Plan({}, set()), not request.usage
+        link, prompt = self._conversations.place(sent), _stand_ins(sent.sections)
+        earlier = self._replayed[link.earlier] if link.earlier else None
+        shared = common_prefix(prompt, _stand_ins(earlier.link.sent.sections)) if earlier else 0
+        ruler = _ruler(sent, len(prompt), earlier, shared)
+        plan, rejection = validate(sent)
+        if rejection and sent.accepted:  # by a server whose rules are not quite those of its profile
+            sent.partly_read, rejection = True, None
+        sent.failed = sent.failed or rejection is not None
 
-        if earlier and not (plan or request.failed) and shared == earlier.ruler.positions[-1]:
-            self._store_reply(request, prompt, ruler, earlier)
-        self._now = request.seconds
-        alive = cache.prefixes.match(prompt, scope).length
-        if request.failed:  # it read nothing, stored nothing and cost nothing
-            predicted = Usage(ruler(len(prompt)), 0, 0, 0)
+        altered: list[Section] = []
+        if earlier and not (plan or sent.failed) and shared == earlier.ruler.positions[-1]:
+            altered = self._store_reply(sent, prompt, ruler, earlier)
+        self._now, tokens = sent.seconds, ruler.tokens[-1]
+        if sent.failed or tokens < sent.rules.minimum_tokens:  # it reads nothing and stores nothing
+            predicted = Usage(tokens, 0, 0, 0)
         else:
-            predicted = cache.serve(prompt, NO_REPLY, plan, scope, ruler)
-            self._conversations.remember(turn)
+            scope = sent.model, sent.cache_key
+            predicted = self._cache(sent).serve(prompt, NO_REPLY, plan, scope, ruler, sent.ttl_seconds)
+        if not sent.failed:
+            self._conversations.remember(link)
+            if sent.reply:
+                self._replies.add(_digest(sent.reply))
 
-        gone = bool(earlier and alive < min(shared, earlier.stored))
-        rate = earlier.ruler.rate if earlier else STAND_IN_TOKENS
-        verdict = judge(Evidence(turn, predicted, rate, shared, ruler(shared), gone))
-        writes = [end for end in plan.writes if ruler(end) >= request.rules.minimum_tokens] if plan else []
-        stored = max(writes, default=0) if plan else len(prompt)
-        self.outcomes[turn] = Outcome(turn, ruler, predicted, stored, verdict)
-        # Only now, with the prediction made, may the request's own cache counts be looked at.
-        if plan and plan.writes and request.usage:
-            _learn_marker_counts(ruler, plan, request.usage, request.rules.minimum_tokens)
+        writes, unseen = {}, 0
+        if plan:
+            writes = {
+                end: long for end, long in plan.writes.items() if ruler(end) >= sent.rules.minimum_tokens
+            }
+            stored = max([end for end in earlier.writes if end <= shared], default=0) if earlier else 0
+            unseen = 0 if stored in plan.lookups else stored
+            # Only now, with the prediction made, may the request's own cache counts be looked at.
+            if plan.writes and sent.usage:
+                _learn_marker_counts(ruler, plan, sent.usage, sent.rules.minimum_tokens)
+        self._replayed[link] = Replayed(
+            link, earlier, shared, ruler, predicted, writes, unseen, altered, rejection
+        )
+        return self._replayed[link]
 
-    def _cache(self, request: Request) -> ProviderCache:
-        rules = request.rules
+    def _cache(self, sent: Sent) -> ProviderCache:
+        rules = sent.rules
         if rules.name not in self._caches:
             in_stand_ins = rules.change(capacity_tokens=rules.capacity_tokens // STAND_IN_TOKENS)
             self._caches[rules.name] = ProviderCache(in_stand_ins, lambda: self._now)
         return self._caches[rules.name]
 
-    def _store_reply(self, request: Request, prompt: np.ndarray, ruler: Ruler, earlier: Outcome) -> None:
-        """Generated tokens are cached too. What they were shows only now, in the next request's history."""
-        asked, start = earlier.turn.request, earlier.ruler.positions[-1]
-        end = start - 1
-        for section in request.history[len(asked.history) :]:
-            if section.role != "assistant":
-                break
-            end += section.size
-        if not start < end < len(prompt) or (asked.model, asked.cache_key) != (
-            request.model,
-            request.cache_key,
-        ):
-            return
-        if asked.usage:
+    def _store_reply(self, sent: Sent, prompt: np.ndarray, ruler: Ruler, earlier: Replayed) -> list[Section]:
+        """Generated tokens are cached too, and this request resends them. Returns them if it altered them."""
+        asked, start, scope = earlier.link.sent, earlier.ruler.positions[-1], (sent.model, sent.cache_key)
+        resent = list(takewhile(lambda s: s.role == "assistant", sent.history[len(asked.history) :]))
+        end = start - 1 + size(resent)
+        if not start < end < len(prompt) or (asked.model, asked.cache_key) != scope:
+            return []
+        altered = []
+        if asked.reply and not sent.partly_read and self._differ(asked.reply, resent):
+            altered, end = resent, start - 1 + common_prefix(_stand_ins(asked.reply), _stand_ins(resent))
+            if sent.rules.hits_end_at == "stored_prefix":
+                return altered
+        elif asked.usage:
             generated, by_length = asked.usage.completion_tokens, (end - start) * STAND_IN_TOKENS
             total = asked.usage.prompt_tokens + generated - 1  # a reply's last token is never run
             # Of quite another size, this is not the reply as generated: its reasoning was dropped, say.
             if not max(0, by_length / 3 - 8) < generated < by_length * 2 + 32 or total >= ruler(len(prompt)):
-                return
+                return []
             ruler.pin(end, total)
-        self._now = asked.seconds
-        prefixes, ends = self._cache(request).prefixes, {end: request.rules.ttl_seconds}
-        prefixes.store(prompt, (request.model, request.cache_key), ends=ends, renew=request.rules.renews)
+        if ruler(end) >= sent.rules.minimum_tokens:
+            self._now = asked.seconds
+            self._cache(sent).prefixes.store(
+                prompt, scope, ends={end: asked.ttl_seconds}, renew=sent.rules.renews
+            )
+        return altered
+
+    def _differ(self, logged: list[Section], resent: list[Section]) -> bool:
+        """Space at the very end does not count, since nothing of the reply comes after it."""
+        return (
+            _digest(resent) not in self._replies
+            and self._text(logged).rstrip() != self._text(resent).rstrip()
+        )
 
 
-def _stand_ins(request: Request) -> np.ndarray:
-    return np.frombuffer(b"".join([*(s.stand_ins for s in request.sections), OPEN_REPLY]), dtype=np.uint32)
+def _digest(sections: list[Section]) -> int:
+    return hash(tuple([section.digest for section in sections]))
 
 
-def _ruler(request: Request, length: int, earlier: Outcome | None, shared: int) -> Ruler:
-    ruler, rate = Ruler(), float(STAND_IN_TOKENS)
-    if earlier and earlier.turn.request.model == request.model:
+def _stand_ins(sections: list[Section]) -> np.ndarray:
+    return np.frombuffer(b"".join([*[s.stand_ins for s in sections], OPEN_REPLY]), dtype=np.uint32)
+
+
+def _ruler(sent: Sent, length: int, earlier: Replayed | None, shared: int) -> Ruler:
+    if earlier and earlier.link.sent.model == sent.model:
         ruler, rate = earlier.ruler.up_to(shared), earlier.ruler.rate
+    else:
+        ruler, rate = Ruler(), STAND_IN_TOKENS
     estimate = ruler.tokens[-1] + round(rate * (length - ruler.positions[-1]))
-    ruler.pin(length, request.usage.prompt_tokens if request.usage else estimate)
+    ruler.pin(length, sent.usage.prompt_tokens if sent.usage else estimate)
     return ruler
-
-
-def _plan(request: Request) -> Plan | None:
-    if not request.rules.breakpoints:
-        return None
-    sections: list[Section] = request.sections
-    starts, opening = accumulate((section.size for section in sections), initial=0), len(request.head)
-    blocks = [
-        Block(start + end, "developer" if kind == "system" and index >= opening else kind, index, markers)
-        for index, (section, start) in enumerate(zip(sections, starts, strict=False))
-        for end, kind, markers in section.blocks
-    ]
-    return plan_breakpoints(request.rules.breakpoints, blocks, request.top_marker, request.options)
 
 
 def _learn_marker_counts(ruler: Ruler, plan: Plan, usage: Usage, minimum: int) -> None:
     """Read plus written is the exact count at the last marker, and a read ends at a marker too."""
     read, last = usage.cached_tokens or 0, max(plan.writes)
-    if usage.cache_write_tokens is None or read + usage.cache_write_tokens > usage.prompt_tokens:
+    if usage.cache_write_tokens is None:
         return
     if read + usage.cache_write_tokens == 0:
         if minimum <= ruler(last) < 1.5 * minimum:  # the provider ignored it, so our estimate was too high

@@ -1,21 +1,26 @@
 """What does the audit hand back? A row for each request, and the breaks grouped and ranked by cost."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
 
-from labkit.audit.advice import advise
-from labkit.audit.conversations import Turn
-from labkit.audit.reader import Skipped
-from labkit.audit.replay import Outcome
+from labkit.audit.advice import BEYOND_REPAIR, FIXES, sharpen
+from labkit.audit.causes import Diagnosis, name_thrashing
+from labkit.audit.reader import Remarks
+from labkit.audit.rejections import Rejection
+from labkit.audit.replay import Replayed
 from labkit.audit.sections import Sections
+from labkit.errors import LabkitError
 from labkit.prefix.matcher import TextDifference, first_difference
 from labkit.prompt.messages import Json
-from labkit.serving.prices import cost
 
 END = " [end]"  # without it, a lengthened text would show no difference
+ALLOWABLE = (*FIXES, "expired")
+
+Judged = tuple[Replayed, Diagnosis]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Row:
     line: int
     conversation: int
@@ -29,6 +34,8 @@ class Row:
     lost_tokens: int
     lost_dollars: float
     failed: bool
+    partly_read: bool
+    file: str | None
 
 
 @dataclass(frozen=True)
@@ -38,90 +45,130 @@ class Break:
     lines: list[int]
     lost_tokens: int
     lost_dollars: float
-    line: int  # the dearest of `lines`, which the next three describe
+    line: int  # the most expensive of `lines`, which the rest describe
     where: str | None
     difference: TextDifference | None
     fix: str
+    reason: str  # the name of that fix
+    repairable: bool
+    file: str | None
 
 
 @dataclass(frozen=True)
 class Report:
     evidence: list[str]
     input_dollars: float
+    rejected: list[Rejection]
     breaks: list[Break]
     skipped: list[Json]
     notes: list[str]
     requests: list[Row]
+
+    def passes(self, allow: str | Collection[str] = ()) -> bool:
+        """Nothing rejected, nothing skipped, and every repairable break allowed by its cause or reason."""
+        allowed = {allow} if isinstance(allow, str) else set(allow)
+        if unknown := allowed.difference(ALLOWABLE):
+            raise LabkitError(f"Cannot allow {min(unknown)!r}. Choose from {', '.join(sorted(ALLOWABLE))}.")
+        to_repair = [b for b in self.breaks if b.repairable and allowed.isdisjoint((b.cause, b.reason))]
+        return not (to_repair or self.rejected or self.skipped)
 
     def to_json(self) -> Json:
         rows = [{name: getattr(row, name) for name in Row.__slots__} for row in self.requests]
         return asdict(replace(self, requests=[])) | {"requests": rows}  # asdict is slow on a long list
 
     def __repr__(self) -> str:
-        return f"<Report: {len(self.requests):,} requests, {len(self.breaks):,} breaks>"
+        counts = f"{len(self.requests):,} requests, {len(self.breaks):,} breaks"
+        return f"<Report: {counts}, {len(self.rejected):,} rejected, {len(self.skipped):,} skipped>"
 
 
-def make_report(
-    outcomes: dict[Turn, Outcome], sections: Sections, skipped: Skipped, notes: list[str]
-) -> Report:
-    conversations: dict[Turn, int] = {}
-    count = 0
-    for turn in outcomes:
-        if turn.earlier and not turn.opens:
-            conversations[turn] = conversations[turn.earlier]
-        else:
-            conversations[turn] = count = count + 1
-
-    rows, groups, dollars = [], defaultdict(list), 0.0
-    for outcome in sorted(outcomes.values(), key=lambda outcome: outcome.turn.request.number):
-        turn, request, verdict = outcome.turn, outcome.turn.request, outcome.verdict
-        # What a new conversation failed to share is ranked, but it broke nothing of its own. A one-off
-        # request from the same template as an earlier one, as in a batch job, has only that to be judged by.
-        opens = turn.opens and turn.continued
-        reported = request.usage.cached_tokens if request.usage else None
-        rows.append(
-            Row(
-                request.line,
-                conversations[turn],
-                request.rules.name,
-                outcome.predicted.prompt_tokens,
-                request.usage is None,
-                reported,
-                outcome.predicted.cached_tokens or 0,
-                "first" if opens else verdict.cause,
-                None if opens else verdict.where,
-                verdict.lost_tokens,
-                verdict.lost_dollars,
-                request.failed,
-            )
+def make_report(judged: list[Judged], sections: Sections, remarks: Remarks) -> Report:
+    """`judged` is in order of time."""
+    numbers: dict[Replayed, int] = {}
+    conversations: dict[int, list[Judged]] = defaultdict(list)
+    for this, found in judged:
+        numbers[this] = (
+            numbers[this.earlier] if this.earlier and not this.link.opens else len(conversations) + 1
         )
-        if not request.failed:
-            billed = request.usage if request.usage and reported is not None else outcome.predicted
-            dollars += cost(replace(billed, completion_tokens=0), request.rules)
-            if verdict.cause not in ("first", "intact"):
-                groups[verdict.cause, turn.opens, verdict.old and verdict.old.role].append(outcome)
+        conversations[numbers[this]].append((this, found))
+    for conversation in conversations.values():
+        if len(conversation) > 2:
+            name_thrashing(conversation)
+
+    rows, rejected, groups, dollars = [], [], defaultdict(list), 0.0
+    for this, found in sorted(judged, key=lambda each: each[0].link.sent.number):
+        sent, billed = this.link.sent, this.billed
+        rows.append(_row(this, found, numbers[this]))
+        if this.rejection:
+            rejected.append(this.rejection)
+        if not sent.failed:
+            dollars += sent.cost(replace(billed, completion_tokens=0) if billed.completion_tokens else billed)
+            if found.cause not in ("first", "intact"):
+                role = (
+                    found.edit.old.role
+                    if found.edit and found.edit.old and found.reason == found.cause
+                    else None
+                )
+                groups[found.cause, found.reason, this.link.opens, role].append((this, found))
 
     breaks = sorted((_describe(group, sections) for group in groups.values()), key=lambda b: -b.lost_dollars)
-    evidence = list(dict.fromkeys(turn.request.rules.label for turn in outcomes))
-    unread = [{"line": line, "problem": problem} for line, problem in skipped.lines]
-    return Report(evidence, dollars, breaks, unread, notes, rows)
+    used = {this.link.sent.rules.name: this.link.sent.rules for this, _ in judged}
+    skipped = [place._asdict() | {"problem": problem} for place, problem in remarks.skipped]
+    return Report(
+        [rules.label for rules in used.values()],
+        dollars,
+        rejected,
+        breaks,
+        skipped,
+        list(remarks.notes),
+        rows,
+    )
 
 
-def _describe(group: list[Outcome], sections: Sections) -> Break:
-    dearest = max(group, key=lambda outcome: outcome.verdict.lost_dollars)
-    turn, verdict = dearest.turn, dearest.verdict
-    old, new = (sections.text(section) if section else "" for section in (verdict.old, verdict.new))
-    if verdict.cause == "model_changed" and turn.earlier:
-        old, new = turn.earlier.request.model, turn.request.model
+def _row(this: Replayed, found: Diagnosis, conversation: int) -> Row:
+    sent = this.link.sent
+    # What a new conversation failed to share is ranked, but it broke nothing of its own. A one-off
+    # request from the same template as an earlier one, as in a batch job, has only that to be judged by.
+    opens = this.link.opens and this.link.later
+    return Row(
+        sent.place.line,
+        conversation,
+        sent.rules.name,
+        this.predicted.prompt_tokens,
+        sent.usage is None,
+        sent.usage.cached_tokens if sent.usage else None,
+        this.predicted.cached_tokens or 0,
+        "first" if opens else found.cause,
+        found.edit.where if found.edit and not opens else None,
+        found.lost_tokens,
+        found.lost_dollars,
+        sent.failed,
+        sent.partly_read,
+        sent.place.file,
+    )
+
+
+def _describe(group: list[Judged], sections: Sections) -> Break:
+    this, found = max(group, key=lambda each: each[1].lost_dollars)
+    sent, edit = this.link.sent, found.edit
+    old, new = (
+        sections.text([section]).decode(errors="surrogatepass") if section else ""
+        for section in ((edit.old, edit.new) if edit else (None, None))
+    )
+    if found.cause == "model_changed" and this.earlier:
+        old, new = this.earlier.link.sent.model, sent.model
     difference = first_difference(old + END, new + END)
+    reason = sharpen(found.reason, old, new, difference)
     return Break(
-        verdict.cause,
-        turn.opens,
-        [outcome.turn.request.line for outcome in group],
-        sum(outcome.verdict.lost_tokens for outcome in group),
-        sum(outcome.verdict.lost_dollars for outcome in group),
-        turn.request.line,
-        verdict.where,
+        found.cause,
+        this.link.opens,
+        [each.link.sent.place.line for each, _ in group],
+        sum(each.lost_tokens for _, each in group),
+        sum(each.lost_dollars for _, each in group),
+        sent.place.line,
+        edit.where if edit else None,
         difference,
-        advise(verdict.cause, old, new, difference),
+        FIXES[reason].format(**found.facts),
+        reason,
+        reason not in BEYOND_REPAIR,
+        sent.place.file,
     )

@@ -6,15 +6,16 @@ message, a system prompt, the tools or the settings, in a form that is the same 
 
 import json
 import marshal
-import os
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from labkit.audit.formats import ForeignFormat, foreign_message
+from labkit.audit.likeness import landmarks
 from labkit.prompt.messages import Json, Markable, Marker
 
 STAND_IN_BYTES = 16
@@ -26,16 +27,18 @@ MARKERS = tuple(Markable.model_fields)
 MEDIA = ("image", "image_url", "input_image", "input_audio", "file", "input_file", "document")
 CALLS = ("tool_use", "function_call", "custom_tool_call")
 RESULTS = ("tool_result", "function_call_output", "custom_tool_call_output")
+REASONING = ("thinking", "redacted_thinking", "reasoning")
+REASONING_FIELDS = ("reasoning_details", "reasoning_content", "reasoning")
 
 # Multiply-shift hashing, which NumPy does for a whole text at once.
 _MULTIPLIERS = np.array(
     [0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB, 0xD6E8FEB86659FD93], dtype=np.uint64
 )
 
-Piece = tuple[str, str, Markable | None]  # text, kind, markers
+Content = tuple[str, str, Markable | None]  # text, kind, markers
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False, slots=True)
 class Section:
     role: str  # a message's role, "tools" or "settings"
     stand_ins: bytes  # uint32: one for the role, then the text's
@@ -43,6 +46,16 @@ class Section:
     digest: int  # markers are no part of it: moving one changes no token
     blocks: tuple[tuple[int, str, Markable | None], ...]  # end, kind, markers
     text_span: tuple[int, int]
+    landmarks: Sequence[int]
+    calls: tuple[str, ...]  # the ids of the tool calls that it makes...
+    results: tuple[str, ...]  # ...and of those that it answers
+
+    def holds(self, kind: str) -> bool:
+        return any(block[1] == kind for block in self.blocks)
+
+
+def size(sections: Iterable[Section]) -> int:
+    return sum([section.size for section in sections])
 
 
 class Sections:
@@ -50,6 +63,7 @@ class Sections:
 
     def __init__(self) -> None:
         self._known: dict[int, Section] = {}
+        self._text_end = 0
 
     def __enter__(self) -> "Sections":
         self._texts = tempfile.SpooledTemporaryFile(TEXT_IN_MEMORY_BYTES)
@@ -64,23 +78,32 @@ class Sections:
         known = self._known
         return [known.get(key) or self._add(key, item) for key, item in zip(keys, messages, strict=True)]
 
-    def text(self, section: Section) -> str:
-        start, length = section.text_span
-        self._texts.seek(start)
-        return self._texts.read(length).decode(errors="surrogatepass")
+    def text(self, sections: Iterable[Section]) -> bytes:
+        texts = []
+        for section in sections:
+            self._texts.seek(section.text_span[0])
+            texts.append(self._texts.read(section.text_span[1]))
+        self._texts.seek(self._text_end)
+        return b"\n".join(texts)
 
     def _add(self, key: int, message: Any) -> Section:
-        role, pieces = _read_message(message)
-        texts = [text.encode(errors="surrogatepass") for text, _, _ in pieces]
-        padded, blocks = bytearray(_pad(role.encode(errors="replace"))), []
-        for text, (_, kind, markers) in zip(texts, pieces, strict=True):
-            padded += _pad(text)
+        if name := foreign_message(message):
+            raise ForeignFormat(name)
+        role, contents = _read_message(message)
+        padded, texts, blocks = bytearray(_pad(role.encode(errors="replace"))), [], []
+        for content, kind, markers in contents:
+            texts.append(content.encode(errors="surrogatepass"))
+            padded += _pad(texts[-1])
             blocks.append((len(padded) // STAND_IN_BYTES, kind, markers))
-        stand_ins = _hash_runs(padded)
-        span = self._texts.seek(0, os.SEEK_END), self._texts.write(b"\n".join(texts))
-        size = len(padded) // STAND_IN_BYTES
-        section = self._known[key] = Section(role, stand_ins, size, hash(stand_ins), tuple(blocks), span)
-        return section
+        stand_ins, text = _hash_runs(padded), b"\n".join(texts)
+        span = self._text_end, self._texts.write(text)
+        self._text_end += len(text)
+        marks = landmarks(text, with_ends=role in ("system", "developer"))
+        length, digest = len(padded) // STAND_IN_BYTES, hash(stand_ins)
+        self._known[key] = Section(
+            role, stand_ins, length, digest, tuple(blocks), span, marks, *_ids(message)
+        )
+        return self._known[key]
 
 
 def _pad(text: bytes) -> bytes:
@@ -105,34 +128,50 @@ def _markers(item: Json) -> Markable | None:
     return Markable(**found) if found else None
 
 
-def _read_message(message: Any) -> tuple[str, list[Piece]]:
-    if not isinstance(message, dict):
-        raise ValueError("a message is not an object")
+def _ids(message: Json) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    calls = [call["id"] for call in message.get("tool_calls") or () if call.get("id")]
+    results = [message["tool_call_id"]] if message.get("tool_call_id") else []
+    content = message.get("content")
+    for part in content if isinstance(content, list) else [message] if "type" in message else ():
+        form = isinstance(part, dict) and part.get("type")
+        if form in CALLS:
+            calls.append(part.get("call_id", part.get("id")))
+        elif form in RESULTS:
+            results.append(part.get("call_id", part.get("tool_use_id")))
+    return tuple(map(str, calls)), tuple(map(str, results))
+
+
+def _read_message(message: Json) -> tuple[str, list[Content]]:
     if "role" not in message:  # a Responses item: a call, its result or reasoning
-        role = "tool" if str(message.get("type")).endswith("_output") else "assistant"
+        role = "tool" if message["type"].endswith("_output") else "assistant"
         return role, [_read_part(message, role)]
     role = str(message["role"])
     kind = "system" if role == "developer" else role
-    pieces: list[Piece] = [
-        (str(message[name]), kind, None) for name in ("name", "reasoning_content") if message.get(name)
-    ]
-    pieces += _read_content(message.get("content"), kind)
-    for call in message.get("tool_calls") or []:
-        function = call.get("function") or call
-        pieces.append((f"{function.get('name')}({function.get('arguments')})", "tool_call", _markers(call)))
-    if pieces and (markers := _markers(message)):  # gateways accept a marker on the message itself
-        pieces[-1] = (*pieces[-1][:2], markers)
-    return role, pieces
+    contents: list[Content] = []
+    if len(message) > 2:
+        reasoning = next(filter(None, map(message.get, REASONING_FIELDS)), None)
+        for value, its_kind in ((message.get("name"), "name"), (reasoning, "reasoning")):
+            if value:
+                contents.append((value if isinstance(value, str) else _canonical(value), its_kind, None))
+    contents += _read_content(message.get("content"), kind)
+    for call in message.get("tool_calls") or filter(None, [message.get("function_call")]):
+        function = call.get("function") or call.get("custom") or call
+        arguments = function.get("arguments", function.get("input"))
+        contents.append((f"{function.get('name')}({arguments})", "tool_call", _markers(call)))
+    if contents and (markers := _markers(message)):  # gateways accept a marker on the message itself
+        contents[-1] = (*contents[-1][:2], markers)
+    return role, contents
 
 
-def _read_content(content: Any, kind: str) -> Iterator[Piece]:
+def _read_content(content: Any, kind: str) -> Iterator[Content]:
     """A string and a list of one text part reach the model as the same tokens."""
     for part in content if isinstance(content, list) else [content] if content else []:
         yield _read_part(part, kind) if isinstance(part, dict) else (str(part), kind, None)
 
 
-def _read_part(part: Json, kind: str) -> Piece:
+def _read_part(part: Json, kind: str) -> Content:
     form, markers = part.get("type"), _markers(part)
+    kind = "reasoning" if form in REASONING else kind
     if isinstance(text := part.get("text", part.get("thinking")), str):
         return text, kind, markers
     if form in RESULTS:
@@ -145,7 +184,13 @@ def _read_part(part: Json, kind: str) -> Piece:
     fields = {name: value for name, value in part.items() if name not in MARKERS and value is not None}
     if kind == "tools":  # written as sent, because key order reaches the tokens
         return json.dumps(fields.get("function", fields), ensure_ascii=False), kind, markers
-    text = json.dumps(fields, ensure_ascii=False, sort_keys=True)
+    # Clients keep or drop an item's status and its empty lists as they please, and the model sees neither.
+    text = _canonical({name: value for name, value in fields.items() if name != "status" and value != []})
     if form in MEDIA and '"text/plain"' not in text:
-        text = f"[{form} {zlib.crc32(text.encode(errors='replace')):08x}]".ljust(MEDIA_BYTES)
+        label = f"[{form} {zlib.crc32(text.encode(errors='replace')):08x}]"
+        text = label * (MEDIA_BYTES // len(label))
     return text, kind, markers
+
+
+def _canonical(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)

@@ -38,6 +38,12 @@ def chat(name="a", turns=4, model="gpt-4o", system=RULES, **fields):
     return bodies
 
 
+def clocked(bodies):
+    for number, body in enumerate(bodies):
+        body["messages"][0]["content"] = f"Now: 09:{number:02}\n{body['messages'][0]['content']}"
+    return bodies
+
+
 def logged(body, seconds=None, prompt=None, cached=None, completion=0):
     record = {"request": body} if seconds is None else {"request": body, "timestamp": seconds}
     if prompt is not None:

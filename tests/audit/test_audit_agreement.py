@@ -2,20 +2,20 @@
 
 import copy
 import json
-import math
 import runpy
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.recorded_usage import cases, replay_trace
 from labkit import connect
 from labkit.audit import audit
 from labkit.audit.ruler import Ruler
 from labkit.paths import DATA
 from labkit.serving.rules import PROFILES, profile
-from tests.audit_logs import MARKER, RULES, chat, logged, message, prose
+from tests.audit.logs import MARKER, RULES, chat, logged, message, prose
 
 
 def converse(server, system=RULES, edit=False, **options):
@@ -100,19 +100,16 @@ def test_the_sample_log_is_what_its_script_makes(tmp_path):
     assert all(row.predicted_cached == row.reported_cached for row in report.requests)
 
 
-def test_the_benchmark_leaves_out_first_requests_and_server_side_tools(tmp_path):
-    bodies = chat(turns=3)
+def test_the_accuracy_script_counts_what_the_manual_says(tmp_path):
+    bodies = chat(turns=3)  # the first is left out, and so is one with a server-side tool
     bodies[2]["tools"] = [{"type": "web_search"}]
     log = [logged(body, prompt=2400 + 300 * n, cached=2304, completion=60) for n, body in enumerate(bodies)]
-    (tmp_path / "log").write_text(json.dumps(log, indent=1), encoding="utf-8")
-    [case] = cases(tmp_path / "log")
-    assert (case.reported, case.predicted, case.baseline, case.tolerance) == (2304, 2432, 2400, 128)
-
-
-@pytest.mark.parametrize(("capacity", "share"), [(math.inf, "40.0%"), (3, "20.0%")])
-def test_a_trace_is_replayed_last_block_evicted_first(capacity, share, tmp_path):
-    trace = [
-        {"hash_ids": ids, "input_length": 512 * len(ids)} for ids in ([1, 2], [3, 4], [1, 2], [3, 4], [5, 6])
-    ]
-    (tmp_path / "trace").write_text("\n".join(map(json.dumps, trace)), encoding="utf-8")
-    assert replay_trace(tmp_path / "trace", capacity)["hits by token"] == share
+    trace = [{"hash_ids": ids, "input_length": 1024} for ids in ([1, 2], [3, 4], [1, 2], [3, 4], [5, 6])]
+    for folder, records in {"openai": log, "traces": trace}.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "log.jsonl").write_text(json.dumps(records, indent=1), encoding="utf-8")
+    script = DATA.parent / "benchmarks" / "recorded_usage.py"
+    printed = subprocess.check_output([sys.executable, script, tmp_path], text=True)
+    rows = [line.split() for line in printed.splitlines()]
+    assert ["all", "1", "1", "0", "1", "0"] in rows
+    assert ["no", "limit", "5", "1,024", "40.0%", "40.0%"] in rows

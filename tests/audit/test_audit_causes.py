@@ -4,16 +4,10 @@ import pytest
 
 from labkit.audit import audit
 from labkit.audit.advice import FIXES
-from tests.audit_logs import MARKER, RULES, causes, chat, interleave, logged, message, prose, tool
+from tests.audit.logs import MARKER, RULES, causes, chat, clocked, interleave, logged, message, prose, tool
 
 CLEAN = ["first", "intact", "intact", "intact"]
 CLAUDE = {"model": "claude-sonnet-4-6", "cache_control": MARKER}
-
-
-def clocked(bodies):
-    for number, body in enumerate(bodies):
-        body["messages"][0]["content"] = f"Now: 09:{number:02}\n{body['messages'][0]['content']}"
-    return bodies
 
 
 @pytest.mark.parametrize(
@@ -54,7 +48,7 @@ def reordered_keys():
         ({"tools": [tool("a"), reordered_keys()]}, "tools_changed", "tools[1]", "key_order"),
         ({"tools": [tool("a"), tool("b"), tool("c")]}, "tools_changed", "tools[2]", "tools_changed"),
         ({"tools": [tool("a")]}, "tools_changed", "tools[1]", "tools_changed"),
-        ({"tools": None}, "tools_changed", "tools", "tools_changed"),
+        ({"tools": None}, "tools_changed", "tools", "prefix_dropped"),
         ({"model": "gpt-4o-mini"}, "model_changed", "model", "model_changed"),
         ({"reasoning_effort": "high"}, "settings_changed", "settings", "settings_changed"),
         ({"parallel_tool_calls": False}, "settings_changed", "settings", "settings_changed"),
@@ -118,8 +112,8 @@ def test_missing_and_misplaced_markers():
     for number, body in enumerate(with_tail):
         body["messages"].append(message("user", f"It is 09:0{number}."))
     assert causes(with_tail)[1:] == ["breakpoint"] * 3
-    cheap = audit(with_tail, "vllm")  # the same tail costs a plain prefix cache nothing
-    assert [(found.cause, found.lost_tokens) for found in cheap.breaks] == [("history_changed", 0)]
+    assert {found.reason for found in audit(with_tail).breaks} == {"throwaway"}
+    assert causes(with_tail, "vllm") == CLEAN  # the same tail costs a plain prefix cache nothing
 
 
 def test_a_batch_job_is_judged_against_its_template():
@@ -322,9 +316,9 @@ def test_the_profile_comes_from_the_model_and_the_shape(model, fields, profile):
     assert ("No profile knows" in json.dumps(report.notes)) == (model == "in-house")
 
 
-def test_markers_that_the_provider_would_refuse_are_noted():
+def test_markers_that_the_provider_would_refuse_are_named():
     report = audit(chat(turns=1, **CLAUDE | {"cache_control": {"ttl": "2h"}}))
-    assert report.requests[0].failed and "'2h'" in report.notes[-1]
+    assert report.requests[0].failed and "'2h'" in report.rejected[0].problem
 
 
 def test_an_ignored_marker_shows_that_its_prefix_is_under_the_minimum():

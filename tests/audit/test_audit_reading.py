@@ -7,12 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.audit_speed import write_log
 from labkit.audit import audit, reader, sections
 from labkit.errors import LabkitError
 from labkit.paths import DATA
 from labkit.views.audit import strips, summary
-from tests.audit_logs import chat, message, tool
+from tests.audit.logs import chat, clocked, interleave, message, tool
 
 SAMPLE = DATA / "sample_log.jsonl"
 LINES = SAMPLE.read_text(encoding="utf-8").splitlines()
@@ -127,9 +126,9 @@ def test_records_survive_any_cut_between_chunks(save, records, indent, chunk):
     texts = [json.dumps(record, indent=indent) for record in records]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(reader, "CHUNK_CHARACTERS", chunk)
-        read = list(reader.read_records(save("\n".join(texts)), reader.Skipped()))
+        read = list(reader.read_log(save("\n".join(texts)), reader.Remarks()))
     assert [json.dumps(record, indent=indent) for _, record in read] == texts
-    assert [line for line, _ in read] == [
+    assert [place.line for place, _ in read] == [
         1 + sum(t.count("\n") + 1 for t in texts[:n]) for n in range(len(texts))
     ]
 
@@ -183,8 +182,8 @@ def test_a_large_array_is_not_held_in_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "CHUNK_CHARACTERS", 2**16)
     monkeypatch.setattr(sections, "TEXT_IN_MEMORY_BYTES", 2**16)
     log = tmp_path / "large.json"
-    write_log(log, megabytes=12, result_words=1500)
-    log.write_bytes(b"[" + log.read_bytes().strip().replace(b"\n", b",") + b"]")
+    chats = [chat(name, turns=40) if name % 2 == 0 else clocked(chat(name, turns=40)) for name in range(8)]
+    log.write_text(json.dumps(interleave(*chats)), encoding="utf-8")
     audit(SAMPLE)  # the price list loads once
     tracemalloc.start()
     report = audit(log)
