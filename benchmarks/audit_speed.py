@@ -1,35 +1,37 @@
-"""How much slower is the audit than only parsing the log, and does it hold the file in memory?
+"""How much slower is the audit than only parsing the log, does it grow in line, and what does `capture` add?
 
-    python benchmarks/audit_speed.py [MEGABYTES]
+    python benchmarks/audit_speed.py
 
-Each measurement runs in a process of its own, so that its peak memory is its own. Linux only.
+Times are CPU time, after start-up. Each log is audited in a process of its own, so that its peak memory is
+its own. Linux only.
 """
 
 import json
 import random
 import re
-import sys
+import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from itertools import count
+from itertools import count, islice
 from multiprocessing import get_context
 from pathlib import Path
 
 from labkit.paths import DATA
+from labkit.views.text import table
 
 MODELS = ("claude-sonnet-4-6", "gpt-4o", "deepseek-flash", "gpt-5.6-terra")
 AT_ONCE = 8
 VOCABULARY = "the cache reads a prefix of tokens and then\n writes every new block 缓存 to memory"
 
 
+def words(length: int, source: random.Random) -> str:
+    return " ".join(source.choices(VOCABULARY.split(" "), k=length))
+
+
 def conversation(number: int, turns: int, result_words: int) -> Iterator[dict]:
     """An agent's request bodies. Every second conversation has a clock in its system prompt."""
-
-    def words(length: int, source: random.Random) -> str:
-        return " ".join(source.choices(VOCABULARY.split(" "), k=length))
-
     fixed, own = random.Random(0), random.Random(number + 1)
     rules, schema = words(2000, fixed), {"type": "object", "properties": {"path": {"type": "string"}}}
     functions = [
@@ -52,16 +54,33 @@ def conversation(number: int, turns: int, result_words: int) -> Iterator[dict]:
         ]
 
 
-def write_log(log: Path, megabytes: float, turns: int = 40, result_words: int = 300) -> None:
-    seconds = count(1_800_000_000)
-    with open(log, "wb") as file:
-        for first in count(0, AT_ONCE):
-            batch = [conversation(number, turns, result_words) for number in range(first, first + AT_ONCE)]
-            for bodies in zip(*batch, strict=True):
-                for body in bodies:
-                    file.write(json.dumps({"timestamp": next(seconds), "request": body}).encode() + b"\n")
-                if file.tell() >= megabytes * 1e6:
-                    return
+def agents() -> Iterator[dict]:
+    """Interleaved conversations of 40 turns. A request is 57 kB on average."""
+    for first in count(0, AT_ONCE):
+        for bodies in zip(*(conversation(n, 40, 300) for n in range(first, first + AT_ONCE)), strict=True):
+            yield from bodies
+
+
+def small_chats() -> Iterator[dict]:
+    """Chats of five turns under one system prompt. A request is 2 kB."""
+    source = random.Random(0)
+    system = {"role": "system", "content": words(200, source)}
+    for number in count():
+        messages = [system]
+        for _ in range(5):
+            messages.append({"role": "user", "content": words(20, source)})
+            yield {"model": MODELS[number % len(MODELS)], "messages": messages}
+            messages.append({"role": "assistant", "content": words(40, source)})
+
+
+def unrelated_templates() -> Iterator[dict]:
+    """Each request has a system prompt of its own, of 11 kB."""
+    source = random.Random(0)
+    while True:
+        messages = [
+            {"role": role, "content": words(n, source)} for role, n in (("system", 2000), ("user", 20))
+        ]
+        yield {"model": "gpt-4o", "messages": messages}
 
 
 def parse_only(log: Path) -> int:
@@ -70,7 +89,7 @@ def parse_only(log: Path) -> int:
 
 
 def run_audit(log: Path) -> int:
-    from labkit.audit import audit  # timed too, as a user of the command waits for it
+    from labkit.audit import audit
 
     return len(audit(log).requests)
 
@@ -81,32 +100,65 @@ def peak_megabytes() -> int:
 
 
 def _timed(work: Callable[[Path], int], log: Path) -> tuple[int, float, float]:
-    started = time.perf_counter()
+    work(DATA / "sample_log.jsonl")  # start-up: the imports and the price list
+    started = time.process_time()
     requests = work(log)
-    return requests, time.perf_counter() - started, peak_megabytes()
+    return requests, time.process_time() - started, peak_megabytes()
 
 
-def measure(megabytes: float = 200, turns: int = 40, result_words: int = 300) -> dict[str, float]:
+def measure_log(bodies: Callable[[], Iterator[dict]], requests: int) -> dict:
     with (
         tempfile.TemporaryDirectory() as folder,
         ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh,
     ):
         log = Path(folder) / "log.jsonl"
-        write_log(log, megabytes, turns, result_words)
+        with open(log, "w", encoding="utf-8") as file:
+            for seconds, body in enumerate(islice(bodies(), requests), 1_800_000_000):
+                print(json.dumps({"timestamp": seconds, "request": body}), file=file)
         parsed, parse_seconds, _ = fresh.submit(_timed, parse_only, log).result()
         audited, audit_seconds, peak = fresh.submit(_timed, run_audit, log).result()
-        _, _, floor_megabytes = fresh.submit(_timed, run_audit, DATA / "sample_log.jsonl").result()
         assert audited == parsed
         return {
-            "log_megabytes": log.stat().st_size / 1e6,
+            "log": bodies.__name__.replace("_", " "),
             "requests": audited,
-            "parse_seconds": parse_seconds,
-            "audit_seconds": audit_seconds,
+            "MB": round(log.stat().st_size / 1e6),
+            "parse, ms": round(1e3 * parse_seconds),
+            "audit, ms": round(1e3 * audit_seconds),
             "ratio": audit_seconds / parse_seconds,
-            "peak_megabytes": peak,
-            "peak_megabytes_on_the_sample_log": floor_megabytes,  # mostly the price list
+            "microseconds a request": round(1e6 * audit_seconds / audited),
+            "peak MB": peak,
         }
 
 
+def measure(megabytes: float) -> dict:
+    return measure_log(agents, round(megabytes * 1e6 / 57_000))
+
+
+def capture_milliseconds() -> float:
+    """What it adds to a request of 100 kB, against a plain client with the same in-process transport."""
+    import httpx2
+
+    from labkit.audit import capture
+
+    body = next(
+        body
+        for body in conversation(0, 80, 300)
+        if len(json.dumps(body, ensure_ascii=False).encode()) > 100_000
+    )
+    reply = {"choices": [{"message": {"content": "ok"}}], "usage": {"prompt_tokens": 25_000}}
+    transport = httpx2.MockTransport(lambda request: httpx2.Response(200, json=reply))
+
+    def once(client: httpx2.Client) -> float:
+        started = time.process_time()
+        client.post("http://labkit.invalid/v1/chat/completions", json=body, headers={"x-api-key": "k" * 40})
+        return time.process_time() - started
+
+    with tempfile.TemporaryDirectory() as folder:
+        plain, capturing = httpx2.Client(transport=transport), capture(f"{folder}/log", transport=transport)
+        return 1e3 * statistics.median(once(capturing) - once(plain) for _ in range(200))
+
+
 if __name__ == "__main__":
-    print(json.dumps(measure(*map(float, sys.argv[1:2])), indent=2))
+    sizes = {agents: (350, 3500), small_chats: (3000, 30_000), unrelated_templates: (100, 1000, 10_000)}
+    table([measure_log(bodies, requests) for bodies, counts in sizes.items() for requests in counts])
+    print(f"\ncapture adds {capture_milliseconds():.2f} ms to a request of 100 kB.")
