@@ -10,4 +10,6 @@ if __name__ == "__main__":
     weights = training.untrained()
     list(training.train(weights))
     print(f"accuracy {training.accuracy(training.decoder(weights)):.1%}")
-    np.savez(Path(__file__).with_name("recall.npz"), **{name: w.detach().numpy() for name, w in weights.items()})
+    np.savez(
+        Path(__file__).with_name("recall.npz"), **{name: w.detach().numpy() for name, w in weights.items()}
+    )

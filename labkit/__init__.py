@@ -11,7 +11,15 @@ if TYPE_CHECKING:
     from labkit.serving.client import connect
     from labkit.serving.rules import profile
 
-__all__ = ["ContextOverflow", "LabkitError", "ServerError", "VirtualClock", "connect", "count_tokens", "profile"]
+__all__ = [
+    "ContextOverflow",
+    "LabkitError",
+    "ServerError",
+    "VirtualClock",
+    "connect",
+    "count_tokens",
+    "profile",
+]
 __getattr__ = on_first_use(
     __name__,
     VirtualClock="prompt.clock",

@@ -14,8 +14,15 @@ LANGUAGES = ("en", "zh")
 LANGUAGE_FILE = "language.txt"
 
 
+class Verbatim(str):
+    """Text that is data, or is translated already, so it is shown as it is."""
+
+    def format(self, *values: object, **named: object) -> "Verbatim":
+        return Verbatim(super().format(*values, **named))
+
+
 def _(english: str) -> str:
-    return catalogue(language()).get(english, english)
+    return Verbatim(catalogue(language()).get(english, english))
 
 
 @cache

@@ -5,9 +5,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import expect
 
 from labkit.model.hub import DEFAULT_MODEL, ModelUnavailable, fetch_model
-from tests.streams import says
+from tests.rigs.browser import chromium, find_chromium
+from tests.rigs.streams import says
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -25,6 +27,21 @@ def smollm_folder(missing):
         return fetch_model(DEFAULT_MODEL)
     except ModelUnavailable as error:
         missing(str(error))
+
+
+@pytest.fixture(scope="module")
+def browser(missing):
+    if not find_chromium():
+        missing("Chromium is not on PATH")
+    expect.set_options(timeout=30_000)
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(viewport={"width": 1280, "height": 720}) as context:
+        yield context.new_page()
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -1,8 +1,8 @@
 """What is the least work that makes room? Dropping old steps, or blanking old results."""
 
 from labkit.agent.history import request_tokens, split
-from labkit.prompt.counting import count_tokens
 from labkit.agent.loop import Agent, Policy
+from labkit.prompt.counting import count_tokens
 
 MASK = "[This old result was removed.]"
 

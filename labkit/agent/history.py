@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from labkit.agent.loop import Agent
-from labkit.prompt.messages import Json, text_of
 from labkit.prompt.counting import count_tokens
+from labkit.prompt.messages import Json, text_of
 
 # Opens a message that a policy wrote. A `name` would be neater, but some providers refuse one.
 CONTEXT = "[From the harness, not from the user]\n"

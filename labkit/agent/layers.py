@@ -19,7 +19,7 @@ from labkit.prompt.counting import count_tokens
 from labkit.prompt.messages import Json, text_of
 
 INDEX_SHARE = 0.15  # of the window
-ANCHOR_SHARE = 0.1  # of the index. A longer message would crowd out the rest, so it is shortened to a note
+ANCHOR_SHARE = 2 / 3  # of the index. Past it, the longest anchors are shortened as notes are
 SAVED_INDEX = "index.json"
 HEADING = "Earlier in this conversation, oldest first. Repeat a call, or open a note with search_notes."
 
@@ -56,7 +56,10 @@ class Index:
                 self._add(message, call)
         lines = [(entry["kind"], self._text(entry)) for entry in self.entries.values()]
         self._save(parts, lines)
-        kept = self.compact(lines, self.budget_tokens - count_tokens(HEADING), lambda text: count_tokens(text) + 1)
+        self._shorten_anchors(lines)
+        kept = self.compact(
+            lines, self.budget_tokens - count_tokens(HEADING), lambda text: count_tokens(text) + 1
+        )
         return [context_message("\n".join([HEADING, *kept])), *parts.unfinished_request]
 
     def _add(self, message: Json, call: Json | None) -> None:
@@ -71,23 +74,39 @@ class Index:
                 save(text)  # the pointer leads to the file as it is now, and this is what it was
         elif not text.strip():
             return
-        elif kind == "anchor" and count_tokens(text) <= ANCHOR_SHARE * self.budget_tokens:
-            save(text)
-            entry = {"text": (key := f"{source}: {text}")}
         else:
-            entry = {"text": (key := f"{source}: {self.note(text, save)}")}
+            key = f"{source}: {text if kind == 'anchor' else self.note(text, save)}"
+            entry = {"text": key} | (
+                {"short": f"{source}: {self.note(text, save)}"} if kind == "anchor" else {}
+            )
         self.entries.pop(key, None)  # a repeat moves to the end, so a change of mind keeps its order
         self.entries[key] = {"kind": kind, **entry}
 
     def _text(self, entry: Json) -> str:
         if "call" not in entry:
             return entry["text"]
-        return self.pointer(entry["call"], reread.has_changed(entry["call"], entry["fingerprint"], self.workspace))
+        return self.pointer(
+            entry["call"], reread.has_changed(entry["call"], entry["fingerprint"], self.workspace)
+        )
+
+    def _shorten_anchors(self, lines: list[Line]) -> None:
+        """A long paste would otherwise crowd out everything else."""
+        entries = list(self.entries.values())
+        sizes = {n: count_tokens(text) for n, (kind, text) in enumerate(lines) if kind == "anchor"}
+        excess = sum(sizes.values()) - ANCHOR_SHARE * self.budget_tokens
+        for n in sorted(sizes, key=sizes.__getitem__, reverse=True):
+            if excess > 0 and "short" in entries[n]:
+                lines[n] = "anchor", entries[n]["short"]
+                excess -= sizes[n] - count_tokens(entries[n]["short"])
 
     def _save(self, parts: Split, lines: list[Line]) -> None:
         """`progress.md` has no budget, and is enough for a new conversation to carry on from."""
-        goal, newest = ([f"user: {text_of(m)}" for m in part if from_user(m)] for part in (parts.head, parts.tail))
-        self.notes.write("progress.md", "\n".join(["# Progress", *goal, *(text for _, text in lines), *newest, ""]))
+        goal, newest = (
+            [f"user: {text_of(m)}" for m in part if from_user(m)] for part in (parts.head, parts.tail)
+        )
+        self.notes.write(
+            "progress.md", "\n".join(["# Progress", *goal, *(text for _, text in lines), *newest, ""])
+        )
         self.notes.write(SAVED_INDEX, json.dumps({"entries": self.entries}))
 
 

@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 MASK = re.compile(r"\[masked(?::\w*)?\]")
 
@@ -42,9 +43,10 @@ def secret_environment() -> dict[str, str]:
     }
 
 
-def credentials_in(text: str) -> set[str]:
+@lru_cache(maxsize=64)  # an agent reads and searches the same files again and again
+def credentials_in(text: str) -> frozenset[str]:
     """What looks like a credential wherever it stands."""
-    found = set(_SHAPED.findall(text)) | {max(groups, key=len) for groups in _IN_CONTEXT.findall(text)}
+    found = frozenset(_SHAPED.findall(text)) | {max(groups, key=len) for groups in _IN_CONTEXT.findall(text)}
     return found | {line for block in _KEY_BLOCK.findall(text) for line in _BASE64.findall(block)}
 
 

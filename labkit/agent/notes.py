@@ -47,7 +47,11 @@ class Notes:
         """The newest lines that contain `text`. Asking for "note 12" opens that note."""
         if (asked := re.fullmatch(r"note (\d{1,9})", text)) and 0 < int(asked[1]) <= len(self._notes):
             note = self._notes[int(asked[1]) - 1]
-            return note if len(note) <= MAX_NOTE_CHARACTERS else f"{note[:MAX_NOTE_CHARACTERS]}\n(Search for the rest.)"
+            return (
+                note
+                if len(note) <= MAX_NOTE_CHARACTERS
+                else f"{note[:MAX_NOTE_CHARACTERS]}\n(Search for the rest.)"
+            )
         hits = [
             f"note {number}: {line[:MAX_HIT_CHARACTERS]}"
             for number, note in enumerate(self._notes, 1)

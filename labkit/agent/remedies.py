@@ -13,8 +13,8 @@ from labkit.agent.loop import Agent, NoAnswer, Policy
 from labkit.agent.notes import Notes
 from labkit.agent.tools import Tool, takes
 from labkit.agent.workspace import ToolError
-from labkit.prompt.messages import Json, text_of
 from labkit.errors import ContextOverflow
+from labkit.prompt.messages import Json, text_of
 
 LONG_LINES = 60
 
@@ -38,7 +38,9 @@ def cut_to_hits(around: int = 1) -> Policy:
 def scratchpad(notes: Notes) -> Policy:
     """Parks a long read on disk, where `notes.tool` can search it."""
     return _shorten_long_reads(
-        lambda result, _: f"{result.splitlines()[0]} parked in {notes.add('scratchpad', result)}. Use search_notes."
+        lambda result, _: (
+            f"{result.splitlines()[0]} parked in {notes.add('scratchpad', result)}. Use search_notes."
+        )
     )
 
 

@@ -9,8 +9,8 @@ from labkit.agent.compaction import Trigger
 from labkit.agent.history import from_user, request_tokens
 from labkit.agent.loop import Agent
 from labkit.agent.workspace import ToolError, Workspace
-from labkit.prompt.messages import text_of
 from labkit.prompt.counting import count_tokens
+from labkit.prompt.messages import text_of
 
 
 def subtask_finished(agent: Agent) -> bool:

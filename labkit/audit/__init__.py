@@ -4,8 +4,10 @@ reader (JSON values) > records (bodies) > prompts (sections) > conversations (wh
 > replay (the one prefix cache) > causes > report (the breaks, ranked, each with its advice) > summary
 """
 
+import gc
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from labkit.audit.causes import Causes
@@ -18,12 +20,15 @@ from labkit.audit.report import Report, make_report
 from labkit.audit.sections import Sections
 from labkit.audit.summary import summary
 from labkit.errors import LabkitError
+from labkit.language import _
 from labkit.serving import rules
 
 __all__ = ["Report", "assert_no_breaks", "async_capture", "audit", "capture"]
 
-NO_REQUESTS = "The log holds no request bodies that the audit can read. Line {line}: {problem}"
-EMPTY = "The log holds no request bodies. To log some, give your SDK http_client=labkit.audit.capture(PATH)."
+NO_REQUESTS = _("The log holds no request bodies that the audit can read. Line {line}: {problem}")
+EMPTY = _(
+    "The log holds no request bodies. To log some, give your SDK http_client=labkit.audit.capture(PATH)."
+)
 
 T = TypeVar("T")
 Profile = str | os.PathLike[str] | rules.Rules
@@ -32,7 +37,7 @@ Profile = str | os.PathLike[str] | rules.Rules
 def audit(log: Log, profile: Profile | None = None, *, progress: bool = False) -> Report:
     """`log` is a file, a folder, a list of those, or records. With no `profile`, each model has its own."""
     remarks = Remarks()
-    with Sections() as sections:
+    with Sections() as sections, _collector_paused():
         prompts = Prompts(sections, rules.profile(profile) if profile else None, remarks)
         requests = prompts.read(_counted(read_log(log, remarks), "Reading", progress))
         if not requests:
@@ -53,6 +58,18 @@ def assert_no_breaks(
     if not report.passes(allow):
         raise AssertionError(summary(report))
     return report
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """What the audit makes, it keeps. Searching that for garbage takes a third of the time on a long log."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _why_empty(remarks: Remarks) -> str:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from labkit.language import _
 from labkit.prompt.messages import Json
 
 # Keys that give a format away.
@@ -22,22 +23,38 @@ CONVERSE_PARTS = {"cachePoint", "toolUse", "toolResult"}
 PREFILL = {"max_tokens", "max_completion_tokens", "continue_final_message", "prefix", "partial"}
 
 REFUSALS = {
-    "converse": "This is a Bedrock Converse request or invocation log, which the audit does not read. Call "
-    "Bedrock through the anthropic SDK's AnthropicBedrock, with http_client=labkit.audit.capture(PATH).",
-    "gemini": "This is a request to Gemini's own API, which the audit does not read. Call its "
-    "OpenAI-compatible endpoint through the openai SDK, with http_client=labkit.audit.capture(PATH).",
-    "gateway": "This is a gateway's export (LiteLLM's, say), which splits a request over several fields. Log "
-    "whole requests instead: give your SDK http_client=labkit.audit.capture(PATH).",
-    "tracing": "This is a tracing export (Langfuse, LangSmith, OpenTelemetry or the like), which rewrites "
-    "what was sent. Log whole requests instead: give your SDK http_client=labkit.audit.capture(PATH).",
-    "transcript": "This is an agent's transcript (Claude Code's or Codex's, say), which lists each message "
-    "once and does not show what was sent. Record whole requests as a HAR file with a proxy, or give your "
-    "SDK http_client=labkit.audit.capture(PATH).",
-    "framework": "These messages are in a framework's own form (LangChain's or the AI SDK's, say), not as "
-    "they were sent. Log whole requests instead: give your SDK http_client=labkit.audit.capture(PATH).",
-    "results": "This is a batch's results file, which holds no requests. Audit the file that you submitted.",
-    "unknown": "This is not a request body, which has a `model` and its `messages` or `input`. To log those, "
-    "give your SDK http_client=labkit.audit.capture(PATH).",
+    "converse": _(
+        "This is a Bedrock Converse request or invocation log, which the audit does not read. Call "
+        "Bedrock through the anthropic SDK's AnthropicBedrock, with http_client=labkit.audit.capture(PATH)."
+    ),
+    "gemini": _(
+        "This is a request to Gemini's own API, which the audit does not read. Call its "
+        "OpenAI-compatible endpoint through the openai SDK, with http_client=labkit.audit.capture(PATH)."
+    ),
+    "gateway": _(
+        "This is a gateway's export (LiteLLM's, say), which splits a request over several fields. Log "
+        "whole requests instead: give your SDK http_client=labkit.audit.capture(PATH)."
+    ),
+    "tracing": _(
+        "This is a tracing export (Langfuse, LangSmith, OpenTelemetry or the like), which rewrites "
+        "what was sent. Log whole requests instead: give your SDK http_client=labkit.audit.capture(PATH)."
+    ),
+    "transcript": _(
+        "This is an agent's transcript (Claude Code's or Codex's, say), which lists each message "
+        "once and does not show what was sent. Record whole requests as a HAR file with a proxy, or give "
+        "your SDK http_client=labkit.audit.capture(PATH)."
+    ),
+    "framework": _(
+        "These messages are in a framework's own form (LangChain's or the AI SDK's, say), not as "
+        "they were sent. Log whole requests instead: give your SDK http_client=labkit.audit.capture(PATH)."
+    ),
+    "results": _(
+        "This is a batch's results file, which holds no requests. Audit the file that you submitted."
+    ),
+    "unknown": _(
+        "This is not a request body, which has a `model` and its `messages` or `input`. To log those, "
+        "give your SDK http_client=labkit.audit.capture(PATH)."
+    ),
 }
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from labkit.errors import LabkitError
+from labkit.language import _
 from labkit.prompt.messages import Json
 from labkit.serving.prices import prices
 from labkit.serving.rules import Rules, all_profiles, rules_for_model
@@ -16,8 +17,8 @@ AROUND_NAME = re.compile(
     r"^.*/([\w-]+\.)?(anthropic|openai)\.|^([\w-]+\.)?(anthropic|openai)\.|^.*/|-v\d(:\d)$"
 )
 
-UNKNOWN_MODEL = "No profile knows the model {model!r}, so it gets the {profile} rules. Try --profile."
-UNKNOWN_PRICE = "No price is known for {model!r}, so it gets the {profile} profile's."
+UNKNOWN_MODEL = _("No profile knows the model {model!r}, so it gets the {profile} rules. Try --profile.")
+UNKNOWN_PRICE = _("No price is known for {model!r}, so it gets the {profile} profile's.")
 
 
 def choose_rules(model: str, answered_as: Any, body: Json, forced: Rules | None) -> tuple[Rules, list[str]]:

@@ -13,6 +13,7 @@ from labkit.audit.profiles import choose_rules
 from labkit.audit.reader import Place, Remarks
 from labkit.audit.records import Logged, unwrap
 from labkit.audit.sections import Section, Sections, read_marker
+from labkit.language import _
 from labkit.prompt.messages import CacheOptions, Json, Marker
 from labkit.serving.prices import BATCH, PRICE_DATE, Terms, cost
 from labkit.serving.rules import Rules
@@ -25,14 +26,18 @@ UNCACHED_ENDPOINT = "api.anthropic.com/v1/chat/completions"
 IMPLICIT = CacheOptions()
 BAD_SHAPE = (TypeError, AttributeError, KeyError, ValueError, RecursionError)
 
-ODD_SHAPE = "A field of the request has a shape that no provider accepts."
-OTHER_ENDPOINTS = "Calls to other endpoints than a model's, such as those that count tokens, were left out."
-NO_TIME = "Where a request has no readable timestamp, expiry cannot be seen."
-UNREAD_USAGE = (
+ODD_SHAPE = _("A field of the request has a shape that no provider accepts.")
+OTHER_ENDPOINTS = _(
+    "Calls to other endpoints than a model's, such as those that count tokens, were left out."
+)
+NO_TIME = _("Where a request has no readable timestamp, expiry cannot be seen.")
+UNREAD_USAGE = _(
     "Some `usage` is in a form or a place that the audit does not know, so those counts are estimated."
 )
-UNREAD_RESPONSE = "Some responses are neither JSON nor an event stream of a known API, so they were not read."
-NOT_IN_LOG = "Some requests refer to history that the server holds, and that is not in the log."
+UNREAD_RESPONSE = _(
+    "Some responses are neither JSON nor an event stream of a known API, so they were not read."
+)
+NOT_IN_LOG = _("Some requests refer to history that the server holds, and that is not in the log.")
 
 
 @dataclass(eq=False, slots=True)

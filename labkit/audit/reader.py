@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from labkit.errors import LabkitError
+from labkit.language import _
 from labkit.prompt.messages import Json
 
 CHUNK_CHARACTERS = 2**20
@@ -25,10 +26,10 @@ LOG_NAME = re.compile(r"\.(jsonl?|ndjson|har|log)([.-]\d+)?(\.gz)?$", re.IGNOREC
 # An array's brackets and commas count as space, so its items stream like lines. Joined files repeat the BOM.
 _BETWEEN = re.compile(r"[\s,\[\]\ufeff]*")
 
-NOT_A_LOG_NAME = "{file} is not named like a log, so it was not read."
-BROKEN = "The JSON is broken ({problem})."
-BROKEN_UP_TO = "The JSON is broken ({problem}), up to line {last}."
-DAMAGED = "The compressed file is cut short or damaged, so nothing was read from here on."
+NOT_A_LOG_NAME = _("{file} is not named like a log, so it was not read.")
+BROKEN = _("The JSON is broken ({problem}).")
+BROKEN_UP_TO = _("The JSON is broken ({problem}), up to line {last}.")
+DAMAGED = _("The compressed file is cut short or damaged, so nothing was read from here on.")
 
 FileName = str | os.PathLike[str]
 Log = FileName | Iterable[FileName] | Iterable[Json]

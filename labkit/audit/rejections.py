@@ -3,17 +3,18 @@
 from dataclasses import dataclass
 
 from labkit.audit.prompts import Sent
+from labkit.language import _
 from labkit.serving.breakpoints import Plan, plan_breakpoints
 from labkit.serving.pairs import check_pairs
 from labkit.serving.protocol import Refusal
 
-KEEP_PAIRS = "Cut the history only between steps, so that a call and its results stay or go together."
-FEWER_MARKERS = (
+KEEP_PAIRS = _("Cut the history only between steps, so that a call and its results stay or go together.")
+FEWER_MARKERS = _(
     "Keep one marker after the system prompt and one on the newest block, and remove the old ones."
 )
-ONE_TTL = "Give every marker the same ttl, and one that this provider offers."
-ASK_THE_PROVIDER = "The audit sees no fault in its messages or markers, so go by the provider's words."
-PROVIDER_SAID = "The provider said: {words}"
+ONE_TTL = _("Give every marker the same ttl, and one that this provider offers.")
+ASK_THE_PROVIDER = _("The audit sees no fault in its messages or markers, so go by the provider's words.")
+PROVIDER_SAID = _("The provider said: {words}")
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def _marked_places(sent: Sent) -> list[str]:
     places, system_blocks = [], 0
     for index, section in enumerate(sent.sections):
         where = sent.locate(index)[1]
-        for number, (_, _, markers) in enumerate([block for block in section.blocks if block[1] != "name"]):
+        for number, markers in enumerate(block[2] for block in section.blocks if block[1] != "name"):
             if markers and where == "system":
                 places.append(f"system[{system_blocks}]")
             elif markers:

@@ -4,30 +4,33 @@ import textwrap
 
 from labkit.audit.rejections import Rejection
 from labkit.audit.report import Break, Report
+from labkit.language import _
 
 MOST_LISTED = 10
 
-COUNTS = "Requests: {requests:,}. Conversations: {conversations:,}."
-TOKENS = "Prompt tokens: {tokens:,}, costing ${dollars:,.4f}."
-ESTIMATED_TOKENS = "Prompt tokens: about {tokens:,}, costing ${dollars:,.4f}."
-PREDICTED = "Predicted cached: {tokens:,} ({evidence})"
-REPORTED = "Reported cached:  {tokens:,} (requests that gave a count: {counted:,} of {requests:,})"
-NOT_REPORTED = "Reported cached:  unknown (no count was read from the log)"
-WAS_REJECTED = "Rejected: {place}. {problem}"
-WOULD_BE_REJECTED = "Would be rejected: {place}. {problem}"
-FAILED = "Requests that failed, and so stored nothing and cost nothing: {count:,}. The first is {place}."
-PARTLY_READ = "Requests that were only partly understood: {count:,}. The first is {place}."
-BREAK = "{rank}. {cause}: {loss}"
-BREAK_BETWEEN = "{rank}. {cause} between conversations: {loss}"
-LOSS = "${dollars:,.4f}, about {tokens:,} tokens not read (requests: {count:,})"
-WORST, WAS, NOW, FIX = "worst: {place}", "was: {text}", "now: {text}", "fix ({reason}): {advice}"
-PLAIN_FIX = "fix: {advice}"
-ALL_CLEAR = "No breaks found."
-NO_ALL_CLEAR = "This is no all-clear: some of the log failed, was skipped or was only partly understood."
-NOTHING_CACHED = "No breaks found, but nothing is cached either: no two requests share a long enough start."
-SKIPPED = "Skipped {place}: {problem}"
-MORE = "There are {count:,} more, which --json lists."
-LINE, LINE_OF_FILE = "line {line}", "line {line} of {file}"
+COUNTS = _("Requests: {requests:,}. Conversations: {conversations:,}.")
+TOKENS = _("Prompt tokens: {tokens:,}, costing ${dollars:,.4f}.")
+ESTIMATED_TOKENS = _("Prompt tokens: about {tokens:,}, costing ${dollars:,.4f}.")
+PREDICTED = _("Predicted cached: {tokens:,} ({evidence})")
+REPORTED = _("Reported cached:  {tokens:,} (requests that gave a count: {counted:,} of {requests:,})")
+NOT_REPORTED = _("Reported cached:  unknown (no count was read from the log)")
+WAS_REJECTED = _("Rejected: {place}. {problem}")
+WOULD_BE_REJECTED = _("Would be rejected: {place}. {problem}")
+FAILED = _("Requests that failed, and so stored nothing and cost nothing: {count:,}. The first is {place}.")
+PARTLY_READ = _("Requests that were only partly understood: {count:,}. The first is {place}.")
+BREAK = _("{rank}. {cause}: {loss}")
+BREAK_BETWEEN = _("{rank}. {cause} between conversations: {loss}")
+LOSS = _("${dollars:,.4f}, about {tokens:,} tokens not read (requests: {count:,})")
+WORST, WAS, NOW, FIX = _("worst: {place}"), _("was: {text}"), _("now: {text}"), _("fix ({reason}): {advice}")
+PLAIN_FIX = _("fix: {advice}")
+ALL_CLEAR = _("No breaks found.")
+NO_ALL_CLEAR = _("This is no all-clear: some of the log failed, was skipped or was only partly understood.")
+NOTHING_CACHED = _(
+    "No breaks found, but nothing is cached either: no two requests share a long enough start."
+)
+SKIPPED = _("Skipped {place}: {problem}")
+MORE = _("There are {count:,} more, which --json lists.")
+LINE, LINE_OF_FILE = _("line {line}"), _("line {line} of {file}")
 
 
 def summary(report: Report) -> str:
@@ -95,18 +98,19 @@ def _break(rank: int, found: Break) -> list[str]:
     loss = LOSS.format(dollars=found.lost_dollars, tokens=found.lost_tokens, count=len(found.lines))
     sentence = BREAK_BETWEEN if found.between_conversations else BREAK
     heading = sentence.format(rank=rank, cause=found.cause, loss=loss)
-    details = [WORST.format(place=_place(found.file, found.line, found.where))]
-    if difference := found.difference:
-        before = difference.before[-30:]
-        details += [
-            WAS.format(text=f"{before}»{difference.old}"),
-            NOW.format(text=f"{before}»{difference.new}"),
-        ]
+    details = [WORST.format(place=_place(found.file, found.line, found.where)), *was_and_now(found)]
     return [
         heading,
         *(f"   {line}" for line in details),
         *_wrap(FIX.format(reason=found.reason, advice=found.fix)),
     ]
+
+
+def was_and_now(found: Break) -> list[str]:
+    if not (difference := found.difference):
+        return []
+    before = difference.before[-30:]
+    return [WAS.format(text=f"{before}»{difference.old}"), NOW.format(text=f"{before}»{difference.new}")]
 
 
 def _place(file: str | None, line: int, where: str | None = None) -> str:

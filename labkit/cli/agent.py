@@ -74,17 +74,17 @@ def agent(
     labkit agent "Fix the bay letter prices" --workspace shop --sample
     """
     from labkit.agent import briefing
-    from labkit.cli.session import console, runs
-    from labkit.course.shop import stand_in
-    from labkit.cli.session.check import shell_check
     from labkit.agent.layers import three_layers
     from labkit.agent.loop import Agent
     from labkit.agent.notes import Notes
-    from labkit.course.shop.project import copy_project, sample_check
     from labkit.agent.tools import CHECK_WARNING, coding_tools, confirmed
+    from labkit.cli.session import console, runs
+    from labkit.cli.session.check import shell_check
+    from labkit.course.shop import stand_in
+    from labkit.course.shop.project import copy_project, sample_check
+    from labkit.errors import ContextOverflow
     from labkit.experiments.markers import automatic
     from labkit.serving.client import connect
-    from labkit.errors import ContextOverflow
 
     live, simulated = model == "live", model.startswith("sim:")
     on_engine = not (live or simulated)

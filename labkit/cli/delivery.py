@@ -47,7 +47,8 @@ def deliver(folder: Path, files: Mapping[str, bytes], retired: Iterable[str] = (
             replace_file(file, content)
             (done.updated if present else done.added).append(name)
         receipt[name] = digest
-        replace_file(folder / RECEIPT, json.dumps(receipt, indent=1).encode())
+    # Last, since after an interruption a file that is already right is recognised by its content.
+    replace_file(folder / RECEIPT, json.dumps(receipt, indent=1).encode())
 
     for name in retired:
         if os.path.lexists(folder / name):

@@ -9,7 +9,12 @@ from pathlib import Path
 from typing import cast
 
 from labkit.errors import LabkitError
+from labkit.model import has_torch
 from labkit.model.hub import DEFAULT_MODEL, ModelUnavailable, find_model
+
+
+class Absent(LabkitError):
+    """Something that no lesson needs."""
 
 
 @dataclass(frozen=True)
@@ -22,11 +27,13 @@ class Finding:
 
 def _python() -> str:
     if sys.maxsize < 2**32:
-        raise LabkitError("this Python is 32-bit, and torch needs 64")
+        raise LabkitError("this Python is 32-bit, and the packages need 64")
     return sys.version.split()[0]
 
 
 def _torch() -> str:
+    if not has_torch():
+        raise Absent("not installed, so the cells that need it show their recordings")
     import torch
 
     from labkit.model.weights import toy_decoder
@@ -59,7 +66,9 @@ def _widgets() -> str:
 
 def _model() -> str:
     if not (folder := find_model(DEFAULT_MODEL)):
-        raise ModelUnavailable("no whole copy on this disk, so the lessons show their recordings")
+        raise Absent("no whole copy on this disk, so the lessons show their recordings")
+    if not has_torch():
+        return f"{DEFAULT_MODEL} is in {folder}"
     from labkit.serving.engine import load_engine
 
     load_engine(str(folder))
@@ -86,7 +95,11 @@ def _endpoint() -> str:
 _PIP = f'"{sys.executable}" -m pip install --force-reinstall'
 CHECKS: dict[str, tuple[Callable[[], str], str]] = {
     "Python": (_python, "install a 64-bit Python, 3.11 or later"),
-    "torch": (_torch, f"{_PIP} torch (Windows also needs Microsoft's Visual C++ Redistributable)"),
+    "torch": (
+        _torch,
+        f"{_PIP} torch (there is none for Intel Macs or Windows on ARM; "
+        "Windows needs Microsoft's Visual C++ Redistributable)",
+    ),
     "kernel": (_kernel, f'"{sys.executable}" -m ipykernel install --sys-prefix'),
     "widgets": (_widgets, f"{_PIP} jupyterlab_widgets, then restart JupyterLab"),
     "model": (_model, "labkit fetch (HF_ENDPOINT names a mirror), or set LABKIT_MODELS to a kit's folder"),
@@ -103,5 +116,5 @@ def examine() -> Iterator[Finding]:
                 name,
                 str(error) or type(error).__name__,
                 fix,
-                required=not isinstance(error, ModelUnavailable),
+                required=not isinstance(error, Absent | ModelUnavailable),
             )

@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
+RETIRED = ["06_recall.ipynb"]
 language = click.option(
     "--lang", default="en", type=click.Choice(["en", "zh"]), help="zh is the Chinese edition."
 )
@@ -21,14 +22,21 @@ language = click.option(
 def lab(folder: Path, lang: str, models: str | None, port: int, no_browser: bool, copy_only: bool) -> None:
     """Open the course in JupyterLab.
 
-    The lessons are copied into DIR (default: labkit-lessons) first, and never over a file that is there.
+    The lessons are copied into DIR (default: labkit-lessons) first. Your edits stay where they are until
+    there is a new version of that lesson, and then your copy moves into a folder beside it.
     """
-    from labkit.cli.jupyter import copy_lessons, open_lab
+    from labkit.cli.delivery import deliver
+    from labkit.cli.jupyter import open_lab
+    from labkit.course.editions import learners_files
 
     if lang != "en":
         folder /= lang  # the two editions' files have the same names
-    click.echo(f"Lessons are in {folder} ({len(copy_lessons(folder, lang))} newly copied).")
+    done = deliver(folder, learners_files(lang), RETIRED)
+    added, updated = (sum(name.endswith(".ipynb") for name in names) for names in (done.added, done.updated))
+    click.echo(f"Lessons are in {folder} ({added} newly copied, {updated} updated).")
+    for file in done.kept:
+        click.echo(f"Your earlier {file.name} is kept as {file}.")
     if models:
         os.environ["LABKIT_MODELS"] = os.path.abspath(models)
     if not copy_only:
-        open_lab(folder, [f"--port={port}", *["--no-browser"] * no_browser])
+        open_lab(folder, lang, [f"--port={port}", *(["--no-browser"] if no_browser else [])])

@@ -30,7 +30,10 @@ def lines(
 ) -> Drawing:
     """`axes` names x and y. `bands` gives the low and high end of an interval for each point."""
     drawing = framed(title, source, 380)
-    highs = [*(max(y) for y in series.values()), *(high for band in (bands or {}).values() for _, high in band)]
+    highs = [
+        *(max(y) for y in series.values()),
+        *(high for band in (bands or {}).values() for _, high in band),
+    ]
     y_ticks = _ticks(0, max(highs), past_the_end=True)
 
     def at(across: float, up: float) -> tuple[float, float]:
@@ -47,7 +50,9 @@ def lines(
 
     for row, ((name, y), style) in enumerate(zip(series.items(), STYLES, strict=False)):
         if bands:
-            lows, tops = ([at(a, band[end]) for a, band in zip(x, bands[name], strict=True)] for end in (0, 1))
+            lows, tops = (
+                [at(a, band[end]) for a, band in zip(x, bands[name], strict=True)] for end in (0, 1)
+            )
             drawing.area(lows + tops[::-1], style[0])
         drawing.line([at(*point) for point in zip(x, y, strict=False)], *style)
         drawing.line([(RIGHT + 18, TOP + 10 + 34 * row), (RIGHT + 58, TOP + 10 + 34 * row)], *style)
@@ -73,11 +78,13 @@ def show_strips(requests: Mapping[str, Usage] | Sequence[Usage], title: str, sou
     """Each request as a strip: what was read from the cache, written to it, and recomputed."""
     named = requests if isinstance(requests, Mapping) else {str(n): u for n, u in enumerate(requests, 1)}
     drawing, left = _labelled_rows(list(named), title, source, 72)
-    drawing.strip_legend(left, 58)
+    drawing.strip_legend(left, 58, named.values())
     scale = (WIDTH - left - 190) / max(usage.prompt_tokens for usage in named.values())
     for row, usage in enumerate(named.values()):
         drawing.strip(left, 72 + 30 * row, 22, usage, scale)
-        counts = translated("{read:,} of {total:,} read").format(read=usage.cached_tokens or 0, total=usage.prompt_tokens)
+        counts = translated("{read:,} of {total:,} read").format(
+            read=usage.cached_tokens or 0, total=usage.prompt_tokens
+        )
         drawing.text(left + usage.prompt_tokens * scale + 8, 89 + 30 * row, counts)
     drawing.description += f" ({', '.join(f'{u.cached_tokens}/{u.prompt_tokens}' for u in named.values())})"
     display(drawing)
@@ -91,13 +98,16 @@ def show_heat(change: Sequence[Sequence[float]], pieces: Sequence[str], title: s
     for layer, row in enumerate(change, 1):
         y = bottom - layer * height
         if layer in (1, len(change)) or layer % 10 == 0:
-            drawing.text(78, y + height / 2 + 5, translated("layer {number}").format(number=layer), anchor="end")
+            drawing.text(
+                78, y + height / 2 + 5, translated("layer {number}").format(number=layer), anchor="end"
+            )
         for place, moved in enumerate(row):
             drawing.rect(86 + place * width, y, width - 1, height - 0.5, _heat(moved))
     for place, piece in enumerate(pieces):
         stagger = 17 * (place % 2) if width < 45 else 0
         drawing.text(86 + (place + 0.5) * width, bottom + 18 + stagger, piece.strip(), anchor="middle")
-    scale = {translated("unchanged"): _heat(0), "1%": _heat(0.01), "10%": _heat(0.1), "100%": _heat(1)}
+    scale = {translated("unchanged"): _heat(0), "1%": _heat(0.01), "10%": _heat(0.1)}
+    scale[translated("100% of the vector's length")] = _heat(1)
     drawing.legend(86, bottom + 64, scale)
     display(drawing)
 

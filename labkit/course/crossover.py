@@ -9,8 +9,8 @@ from functools import lru_cache
 import numpy as np
 
 from labkit.course.charts import lines
-from labkit.course.display import Verbatim, translated
-from labkit.language import _
+from labkit.course.display import translated
+from labkit.language import Verbatim, _
 from labkit.prefix.matcher import common_prefix
 from labkit.views.panel import Panel, Slider
 from labkit.views.svg import Drawing
@@ -53,7 +53,7 @@ def _usage(batch: int, summarise_at: float) -> np.ndarray:
 
 
 def _requests(batch: int, summarise_at: float) -> Iterator[tuple[int, list[tuple[int, int]], int]]:
-    """Each is its turn, its segments (the turn that wrote it, and its tokens) and the summary that it asks for."""
+    """Each is its turn, its segments (the turn that wrote it, and its tokens) and any summary it asks for."""
     history = [(0, PREFIX)]
     for turn in range(MOST_TURNS):
         masked = max(0, turn - KEEP) // batch * batch
@@ -83,5 +83,8 @@ def crossover_panel() -> Panel:
         "turns": Slider(_("Turns"), 40, 5, MOST_TURNS),
         "window": Slider(_("Window"), WINDOW, 16_000, WINDOW, 500),
     }
-    folded = {"batch": Slider(_("Batch"), 20, 1, 60), "write_percent": Slider(_("Write price, %"), 125, 100, 200, 5)}
+    folded = {
+        "batch": Slider(_("Batch"), 20, 1, 60),
+        "write_percent": Slider(_("Write price, %"), 125, 100, 200, 5),
+    }
     return Panel(draw, controls, folded)

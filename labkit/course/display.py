@@ -1,24 +1,22 @@
 """How does a lesson show text, tables and progress? In the learner's language, with plain text beside it."""
 
 import inspect
+import re
 import sys
 import textwrap
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from html import escape
 from typing import Any, TypeVar
 
-from labkit.language import _
+from labkit.language import Verbatim, _
 from labkit.views.svg import columns
 
 T = TypeVar("T")
 
 
-class Verbatim(str):
-    """Text that is data, or is translated already, so it is shown as it is."""
-
-
 def translated(text: str) -> str:
-    return text if isinstance(text, Verbatim) or not any(map(str.isalpha, text)) else _(text)
+    """Data is left as it is, and so is a number with its unit."""
+    return text if isinstance(text, Verbatim) or not re.search("[A-Za-z]{3}", text) else _(text)
 
 
 def display(thing: Any, **options: Any) -> Any:
@@ -34,8 +32,9 @@ def say(sentence: str, **values: Any) -> None:
 
 def reveal(guess: Any, actual: Any) -> None:
     """Show a prediction beside the result."""
-    predicted = _("none") if guess is ... else _shown(Verbatim(guess) if isinstance(guess, str) else guess)
-    print(_("Your prediction: {guess}. Result: {actual}.").format(guess=predicted, actual=_shown(actual)))
+    if guess is not ...:
+        say("Your prediction: {guess}", guess=_shown(guess))
+    say("Result: {actual}", actual=_shown(actual))
 
 
 def show_table(rows: Iterable[Mapping[str, Any]], source: str = "") -> None:
@@ -43,7 +42,10 @@ def show_table(rows: Iterable[Mapping[str, Any]], source: str = "") -> None:
     records = list(rows)
     names = list(records[0]) if records else []
     cells = [list(map(translated, names)), *([_shown(record[name]) for name in names] for record in records)]
-    sides = ["right" if all(c[:1] in "0123456789$-+?" for c in column[1:]) else "left" for column in zip(*cells, strict=True)]
+    sides = [
+        "right" if all(c[:1] in "0123456789$-+?" for c in column[1:]) else "left"
+        for column in zip(*cells, strict=True)
+    ]
     widths = [max(map(columns, column)) for column in zip(*cells, strict=True)]
 
     def as_text(row: list[str]) -> str:
@@ -63,7 +65,8 @@ def show_table(rows: Iterable[Mapping[str, Any]], source: str = "") -> None:
     table = f"<thead>{as_html(cells[0], 'th')}</thead><tbody>{''.join(map(as_html, cells[1:]))}</tbody>"
     html = (
         '<div class="mathjax_ignore tex2jax_ignore" style="overflow-x:auto">'
-        f'<table style="font-size:14px;margin:0 0 4px">{table}</table><small>{escape(translated(source))}</small></div>'
+        f'<table style="font-size:14px;margin:0 0 4px">{table}</table>'
+        f"<small>{escape(translated(source))}</small></div>"
     )
     display({"text/html": html, "text/plain": text}, raw=True)
 
@@ -79,7 +82,7 @@ def progress(items: Collection[T], description: str) -> Iterator[T]:
     if not _in_notebook():
         from tqdm import tqdm
 
-        yield from tqdm(items, translated(description), leave=False)
+        yield from tqdm(items, translated(description), leave=False, disable=None)
         return
 
     def bar(done: int) -> dict[str, str]:
@@ -110,4 +113,6 @@ def _shown(value: Any) -> str:
             return f"{value:,.2f}"
         case str():
             return translated(value)
+        case list():
+            return ", ".join(map(_shown, value))
     return str(value)

@@ -1,4 +1,4 @@
-"""Is a learner's piece right? It is tried on seeded cases, smallest first, beside the lesson's own solution."""
+"""Is a learner's piece right? It is tried on seeded cases, smallest first, beside the lesson's solution."""
 
 import copy
 import inspect
@@ -6,7 +6,7 @@ import io
 import random
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from types import FrameType
@@ -25,6 +25,10 @@ class Mistake(Exception):
     """Raised by an exercise's `observe` when the answer goes against the task's words."""
 
 
+class Observed(dict[str, Any]):
+    """Several things that `observe` saw, each under words that tell the learner what it is."""
+
+
 class _Endless(BaseException):
     """Not an Exception, so that the learner's own `except` cannot swallow it."""
 
@@ -37,6 +41,7 @@ class Exercise:
     observe: Callable[..., Any] = lambda piece, **inputs: piece(*inputs.values())
     # A likely mistake in words: the edit of the solution that makes it.
     mistakes: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    read_only: Sequence[str] = ()  # inputs that an experiment goes on using after the call
     sizes: int = 8
     cases_of_a_size: int = 12
 
@@ -72,9 +77,11 @@ def fault(exercise: Exercise, piece: Any, solution: str, name: str, seed: int = 
         expected = exercise.observe(ours, **copy.deepcopy(case)) if got.value is not None else None
         if got.problem or not _same(got.value, expected):
             lines = [_named_mistake(exercise, piece, solution, name, cases), got.problem]
-            lines += [f"{given} = {_shown(value)}" for given, value in case.items()]
+            lines += [f"{given} = {_shown(value)}" for given, value in case.items() if given != "seed"]
             lines += [] if got.problem else _contrast(expected, got.value)
-            lines += [_("It printed: {text}").format(text=got.printed[:SHOWN_CHARACTERS])] if got.printed else []
+            lines += (
+                [_("It printed: {text}").format(text=got.printed[:SHOWN_CHARACTERS])] if got.printed else []
+            )
             return "\n".join(filter(None, lines))
     return None
 
@@ -106,7 +113,14 @@ def _try(exercise: Exercise, piece: Any, case: dict[str, Any]) -> Behaviour:
     with redirect_stdout(io.StringIO()) as printed, np.errstate(all="ignore"):
         try:
             with _line_limit():
-                return Behaviour(exercise.observe(watched, **copy.deepcopy(case)), "", printed.getvalue())
+                value = exercise.observe(watched, **(given := copy.deepcopy(case)))
+            if changed := [name for name in exercise.read_only if not _same(given[name], case[name])]:
+                raise Mistake(
+                    _("It changes `{name}`, which the caller still needs. Use a copy.").format(
+                        name=changed[0]
+                    )
+                )
+            return Behaviour(value, "", printed.getvalue())
         except NotImplementedError:
             raise
         except _Endless:
@@ -121,7 +135,18 @@ def _try(exercise: Exercise, piece: Any, case: dict[str, Any]) -> Behaviour:
 def _blame(error: Exception, returned: list[Any]) -> str:
     theirs = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if _is_learners(frame)]
     if not theirs:  # our own code tripped over the result
-        return _("The result does not have the form that the task asks for: {value}").format(value=_shown(returned[-1:] and returned[-1]))
+        for made in returned:
+            if hidden := [
+                name
+                for name in getattr(made, "__dict__", ())
+                if inspect.isfunction(getattr(type(made), name, None))
+            ]:
+                return _("`self.{name} = ...` hides the method `{name}`. Use another name.").format(
+                    name=hidden[0]
+                )
+        return _("The result does not have the form that the task asks for: {value}").format(
+            value=_shown(returned[-1:] and returned[-1])
+        )
     said = f"{type(error).__name__}: {error}".split("\n")[0]
     return _("Line {line} of your cell raised {error}").format(line=theirs[-1][1], error=said)
 
@@ -148,45 +173,59 @@ def _line_limit() -> Iterator[None]:
         sys.settrace(earlier)
 
 
-def _named_mistake(exercise: Exercise, piece: Any, solution: str, name: str, cases: list[dict[str, Any]]) -> str:
+def _named_mistake(
+    exercise: Exercise, piece: Any, solution: str, name: str, cases: list[dict[str, Any]]
+) -> str:
     """A mistake is named only if it gives the learner's very results, in every case."""
     for words, edit in exercise.mistakes.items():
         wrong = define(solution.replace(*edit), name)
         pairs = ((_try(exercise, piece, case), _try(exercise, wrong, case)) for case in cases)
         if all(not (a.problem or b.problem) and _same(a.value, b.value) for a, b in pairs):
-            return _(words)
+            return words
     return ""
 
 
 def _same(got: Any, expected: Any) -> bool:
     """A list, a tuple and an array with the same items are the same, and numbers may differ by rounding."""
     if isinstance(expected, dict):
-        return isinstance(got, Mapping) and got.keys() == expected.keys() and all(_same(got[k], expected[k]) for k in got)
+        return (
+            isinstance(got, Mapping)
+            and got.keys() == expected.keys()
+            and all(_same(got[k], expected[k]) for k in got)
+        )
     if isinstance(expected, np.ndarray | float):
         try:
-            return np.shape(got) == np.shape(expected) and np.allclose(got, expected, 1e-4, 1e-6, equal_nan=True)
+            return np.shape(got) == np.shape(expected) and np.allclose(
+                got, expected, 1e-4, 1e-6, equal_nan=True
+            )
         except (TypeError, ValueError):
             return False
     if isinstance(expected, list | tuple):
-        listed = isinstance(got, list | tuple) or (isinstance(got, np.ndarray) and got.ndim > 0)
-        return listed and len(got) == len(expected) and all(map(_same, got, expected))
+        return _is_series(got) and len(got) == len(expected) and all(map(_same, got, expected))
     return not getattr(got, "ndim", 0) and bool(got == expected)
 
 
 def _contrast(expected: Any, got: Any) -> list[str]:
     """If the two would look alike or be too long, only the first place where they differ."""
-    where = ""
-    while isinstance(expected, dict | list | tuple | np.ndarray) and type(got) is type(expected):
-        plain = len(text := _shown(expected)) < 150 and text != _shown(got)
-        keys = list(expected) if isinstance(expected, dict) else range(len(expected))
-        if plain or np.ndim(got if isinstance(got, np.ndarray) else [0]) == 0 or len(got) != len(expected):
+    where = []
+    if isinstance(expected, Observed):
+        label = next(label for label in expected if not _same(got[label], expected[label]))
+        where, expected, got = [label], expected[label], got[label]
+    while _is_series(expected) and _is_series(got) and len(got) == len(expected):
+        if len(text := _shown(expected)) < 150 and text != _shown(got):
             break
-        if (key := next((k for k in keys if isinstance(got, dict) and k not in got), None)) is not None:
-            break
-        key = next(k for k in keys if not _same(got[k], expected[k]))
-        where, expected, got = f"{where}[{key!r}]", expected[key], got[key]
-    lines = [_("They first differ at {place}.").format(place=where)] if where else []
-    return [*lines, _("Expected: {value}").format(value=_shown(expected)), _("Got: {value}").format(value=_shown(got))]
+        index = next(index for index in range(len(got)) if not _same(got[index], expected[index]))
+        where, expected, got = [*where, f"[{index}]"], expected[index], got[index]
+    lines = [_("The first difference is in: {place}").format(place=" ".join(where))] if where else []
+    return [
+        *lines,
+        _("Expected: {value}").format(value=_shown(expected)),
+        _("Got: {value}").format(value=_shown(got)),
+    ]
+
+
+def _is_series(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
 def _shown(value: Any) -> str:

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from labkit.course.display import progress
 from labkit.agent.briefing import SMALL_MODEL_OPTIONS, briefing
 from labkit.agent.loop import Agent, NoAnswer
 from labkit.agent.tools import reading_tools
 from labkit.agent.workspace import Workspace
+from labkit.course.display import progress
 from labkit.paths import DATA
 from labkit.prompt.messages import Json
 from labkit.serving.client import Connection, connect

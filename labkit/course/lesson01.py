@@ -25,7 +25,11 @@ def numbers(rng: random.Random, *shape: int) -> np.ndarray:
 
 def _qkv(rng: random.Random, size: int, width: int, value_width: int) -> dict[str, Any]:
     new = rng.choice([size, rng.randint(1, size)])
-    return {"q": numbers(rng, new, width), "k": numbers(rng, size, width), "v": numbers(rng, size, value_width)}
+    return {
+        "q": numbers(rng, new, width),
+        "k": numbers(rng, size, width),
+        "v": numbers(rng, size, value_width),
+    }
 
 
 def _with_heads(rng: random.Random, size: int) -> dict[str, Any]:
@@ -36,7 +40,9 @@ def _with_heads(rng: random.Random, size: int) -> dict[str, Any]:
 
 def _one_head(q: np.ndarray, k: np.ndarray, v: np.ndarray) -> np.ndarray:
     if {np.ndim(q), np.ndim(k), np.ndim(v)} != {2} or np.shape(q)[1] != np.shape(k)[1] or len(k) != len(v):
-        said = _("`attention` takes one head: [new, width], [total, width], [total, width]. It was given {shapes}.")
+        said = _(
+            "`attention` takes one head: [new, width], [total, width], [total, width]. It was given {shapes}."
+        )
         raise Mistake(said.format(shapes=[list(np.shape(x)) for x in (q, k, v)]))
     return attention(q, k, v)[0]
 
@@ -50,18 +56,35 @@ EXERCISES = {
             _("You scale by the number of keys. Use their width."): ("np.sqrt(width)", "np.sqrt(total)"),
             _("Nothing is masked, so tokens see the future."): ("-np.inf", "scores"),
             _("A score of 0 still gets weight. Hide the future with -np.inf."): ("-np.inf", "0"),
-            _("The queries are the newest tokens, and your mask takes them for the first."): (", total - new", ""),
+            _("The queries are the newest tokens, and your mask takes them for the first."): (
+                ", total - new",
+                "",
+            ),
             _("These are the weights. Use them to mix the values."): ("weights @ v", "weights"),
             _("You mix the keys. Keys are matched, and values are returned."): ("weights @ v", "weights @ k"),
+            _("0 times infinity is nan. Put -np.inf in with `np.where`."): (
+                "np.where(visible, scores, -np.inf)",
+                "scores + ~visible * -np.inf",
+            ),
+            _("Mask before the softmax, so that the weights still sum to 1."): (
+                "softmax(np.where(visible, scores, -np.inf))",
+                "softmax(scores) * visible",
+            ),
+            _("A token may see itself too."): ("total - new,", "total - new - 1,"),
         },
+        read_only=("q", "k", "v"),
     ),
     "multi_head": Exercise(
         _with_heads,
         lambda piece, q, k, v, heads: piece(q, k, v, heads, _one_head),
         {
             _("The results are stacked. Put them side by side."): ("axis=1)", "axis=0)"),
-            _("All the columns go through one lookup. Each head needs its own."): ("    width = ", "    heads = 1\n    width = "),
+            _("All the columns go through one lookup. Each head needs its own."): (
+                "    width = ",
+                "    heads = 1\n    width = ",
+            ),
         },
+        read_only=("q", "k", "v"),
         sizes=5,
     ),
 }
@@ -75,7 +98,9 @@ def attention_panel(model: SmallModel) -> Panel:
         seen = [*words, query] if query in ANIMALS else words[: words.index(query) + 1]
         weights, answer = _look(model, encode(" ".join(seen)), layer - 1, head - 1)
         top = int(weights.argmax())
-        title = _('"{query}" takes {share:.0%} of its mix from "{token}"').format(query=query, share=weights[top], token=seen[top])
+        title = _('"{query}" takes {share:.0%} of its mix from "{token}"').format(
+            query=query, share=weights[top], token=seen[top]
+        )
         drawing = Drawing(270, title)
         drawing.text(10, 24, title, 19, bold=True)
         drawing.text(10, 150, _("weight"), colour=FAINT)
@@ -86,13 +111,17 @@ def attention_panel(model: SmallModel) -> Panel:
             drawing.text(x, 192 - height, f"{weights[index]:.0%}", anchor="middle")
             drawing.text(x, 222, word, 17, anchor="middle", bold=True)
         drawing.rect(84 + 59 * (len(seen) - 1), 203, 52, 26, "none", ACCENT)
-        drawing.text(10, 258, _("measured on the recall model; the token in the box is the one that asks"), 14, FAINT)
+        drawing.text(
+            10, 258, _("measured on the recall model; the token in the box is the one that asks"), 14, FAINT
+        )
         if query in ANIMALS:
             drawing.text(850, 24, _("The model answers {word}").format(word=answer), 19, ACCENT, "end")
         return drawing
 
     queries = menu(_("Query"), [*words[::2], "yak", *words[1::2]], "owl")
-    return Panel(draw, {"query": queries, "layer": menu(_("Layer"), [1, 2], 2), "head": menu(_("Head"), [1, 2], 1)})
+    return Panel(
+        draw, {"query": queries, "layer": menu(_("Layer"), [1, 2], 2), "head": menu(_("Head"), [1, 2], 1)}
+    )
 
 
 def _look(model: SmallModel, tokens: list[int], layer: int, head: int) -> tuple[np.ndarray, str]:

@@ -1,25 +1,36 @@
 """Lesson 3, the prefix cache: its checks, its looks inside the model, and its widget."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from labkit.course.charts import show_heat
-from labkit.course.exercises import Exercise, Mistake
+from labkit.course.exercises import Exercise, Mistake, Observed
 from labkit.course.pieces import ours
 from labkit.course.small_model import WORDS, SmallModel, encode, recall_model, text_model
 from labkit.errors import LabkitError
 from labkit.experiments.reference import rulebook
-from labkit.language import _
+from labkit.language import Verbatim, _
 from labkit.prefix.matcher import common_prefix, first_difference
 from labkit.prompt.tokenizer import bundled_tokenizer
+from labkit.serving.usage import Usage
 from labkit.views.panel import Panel, menu, text_box
 from labkit.views.svg import ACCENT, FAINT, INK, MONO_WIDTH, READ, RECOMPUTED, WIDTH, Drawing, columns
 
-__all__ = ["EXERCISES", "WORDS", "edit_panel", "encode", "recall_model", "rulebook", "show_heat", "text_model"]
+__all__ = [
+    "EXERCISES",
+    "WORDS",
+    "Verbatim",
+    "edit_panel",
+    "encode",
+    "recall_model",
+    "rulebook",
+    "show_heat",
+    "text_model",
+]
 
 PROMPT = """You are the support agent for a small book shop. Always check the order before you reply.
 Never promise a refund without an invoice. The time is 09:30.
@@ -32,6 +43,10 @@ def tokenize(text: str) -> list[int]:
     return bundled_tokenizer().encode(text).tolist()
 
 
+def usage(prompt_tokens: int, tokens_run: int) -> Usage:
+    return Usage(prompt_tokens, cached_tokens=prompt_tokens - tokens_run)
+
+
 def kv_of(model: SmallModel, text: str) -> np.ndarray:
     """[layer, K or V, token, width]"""
     model.next_logits(encode(text), cache := ours("KVCache")(model.layers))
@@ -39,7 +54,9 @@ def kv_of(model: SmallModel, text: str) -> np.ndarray:
 
 
 def kv_change(model: SmallModel, old: str, new: str) -> np.ndarray:
-    return relative_change(*(np.concatenate(kv_of(model, text).swapaxes(0, 1), axis=-1) for text in (old, new)))
+    return relative_change(
+        *(np.concatenate(kv_of(model, text).swapaxes(0, 1), axis=-1) for text in (old, new))
+    )
 
 
 def relative_change(before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -65,7 +82,9 @@ def _keys_case(rng: random.Random, blocks: int) -> dict[str, Any]:
     one, another = _two_prompts(rng, blocks * size + rng.randrange(size))
     if rng.random() < 0.4:  # the same blocks or tokens in another order, or the same digits in other tokens
         swapped = one[size : 2 * size] + one[:size] + one[2 * size :]
-        one, another = rng.choice([(one, swapped), ([1, 2, *one], [2, 1, *one]), ([1, 23, *one], [12, 3, *one])])
+        one, another = rng.choice(
+            [(one, swapped), ([1, 2, *one], [2, 1, *one]), ([1, 23, *one], [12, 3, *one])]
+        )
     return {"one_prompt": one, "another": another, "size": size}
 
 
@@ -75,7 +94,9 @@ def _compare_keys(chained_keys: Callable, one_prompt: list[int], another: list[i
         if len(keys := chained_keys(list(tokens), size)) != len(tokens) // size:
             said = _("{tokens} should have {expected} keys, one for each full block, and has {got}.")
             raise Mistake(said.format(tokens=tokens, expected=len(tokens) // size, got=len(keys)))
-        keyed += [(tokens[: size * (n + 1)], {key}) for n, key in enumerate(keys)]  # a dict must accept it
+        if not all(isinstance(key, Hashable) for key in keys):
+            raise Mistake(_("A list cannot be the key of a dict. Use a tuple, a string or a hash."))
+        keyed += [(tokens[: size * (n + 1)], {key}) for n, key in enumerate(keys)]
     for (a, key_of_a), (b, key_of_b) in product(keyed, keyed):
         if a == b and key_of_a != key_of_b:
             raise Mistake(_("The prefix {a} gets two different keys.").format(a=a))
@@ -88,13 +109,14 @@ def _traffic(rng: random.Random, size: int) -> dict[str, Any]:
     return {"capacity": rng.randint(1, 2 + size), "stored_in_turn": stored}
 
 
-def _serve(make: Callable, capacity: int, stored_in_turn: list[list[str]]) -> dict[str, Any]:
-    cache, seen = make(capacity), {}
-    for turn, keys in enumerate(stored_in_turn, 1):
+def _serve(make: Callable, capacity: int, stored_in_turn: list[list[str]]) -> Observed:
+    cache, seen, label = make(capacity), Observed(), _("{call}, after step {step}")
+    for step, keys in enumerate(stored_in_turn, 1):
         cache.store(list(keys), [key.upper() for key in keys])
-        for asked in (*stored_in_turn, *(["z", *some] for some in stored_in_turn[:1])):
-            seen[f"after store {turn}: lookup({asked})"] = list(cache.lookup(list(asked)))
-    return seen | {"a second cache": list(make(capacity).lookup(stored_in_turn[-1]))}
+        for asked in (*stored_in_turn, ["z", *stored_in_turn[0]]):
+            seen[label.format(call=f"lookup({asked})", step=step)] = list(cache.lookup(list(asked)))
+    seen[_("a new cache, which should share nothing with the first")] = list(make(capacity).lookup(keys))
+    return seen
 
 
 EXERCISES = {
@@ -102,6 +124,10 @@ EXERCISES = {
         _matcher_case,
         mistakes={
             _("The last token of the new prompt must always run."): ("new[:-1]", "new"),
+            _("Take one off only when the whole of the new prompt matches."): (
+                "return count",
+                "return max(0, count - (cached[: len(new)] != new))",
+            ),
             _("You count every equal token. Stop at the first difference."): ("break", "continue"),
         },
     ),
@@ -110,8 +136,19 @@ EXERCISES = {
         _traffic,
         _serve,
         {
-            _("A prompt's first block is evicted before its last, which makes the rest useless."): ("reversed(list(zip(keys, blocks)))", "zip(keys, blocks)"),
-            _("A block that is stored again should count as newly used."): ("self.blocks.pop(key, None)", "pass"),
+            _("A prompt's first block is evicted before its last, which makes the rest useless."): (
+                "reversed(list(zip(keys, blocks)))",
+                "zip(keys, blocks)",
+            ),
+            _("A block that is stored again should count as newly used."): (
+                "self.blocks.pop(key, None)",
+                "pass",
+            ),
+            _("Evict until the blocks fit, and not only once."): ("while len", "if len"),
+            _("`popitem` removes the newest block. The oldest should go."): (
+                "del self.blocks[next(iter(self.blocks))]",
+                "self.blocks.popitem()",
+            ),
             _("`lookup` goes on after a miss. Stop at the first."): ("break", "continue"),
         },
         sizes=6,
@@ -122,16 +159,27 @@ EXERCISES = {
 def edit_panel(reusable: Callable[[list[int], list[int]], int]) -> Panel:
     def draw(new: str, block_tokens: int, old: str) -> Drawing:
         if max(len(old), len(new)) > MOST_CHARACTERS:
-            raise LabkitError(_("This widget takes up to {limit:,} characters.").format(limit=MOST_CHARACTERS))
+            raise LabkitError(
+                _("This widget takes up to {limit:,} characters.").format(limit=MOST_CHARACTERS)
+            )
         tokens = tokenize(new)
         reused = reusable(tokenize(old), list(tokens)) // block_tokens * block_tokens if tokens else 0
-        drawing = Drawing(0, _("{reused:,} of {total:,} tokens reused").format(reused=reused, total=len(tokens)))
+        drawing = Drawing(
+            0, _("{reused:,} of {total:,} tokens reused").format(reused=reused, total=len(tokens))
+        )
         drawing.text(10, 24, drawing.description, 19, bold=True)
         y = _draw_tokens(drawing, tokens, reused, common_prefix(tokenize(old), tokens), block_tokens)
-        kinds = {_("reused"): READ, _("equal, but last or in an unfinished block"): SHARED_ONLY, _("recomputed"): RECOMPUTED}
+        kinds = {
+            _("reused"): READ,
+            _("equal, but last or in an unfinished block"): SHARED_ONLY,
+            _("recomputed"): RECOMPUTED,
+        }
         drawing.legend(10, y + 56, kinds)
         drawing.text(10, y + 82, _difference(old, new))
-        drawing.text(10, y + 106, _("simulated; a dot is a token that holds part of the next character"), 14, FAINT)
+        source = _("simulated; · is a token that holds part of the next character")
+        drawing.text(
+            10, y + 106, source if "" in bundled_tokenizer().pieces(tokens) else _("simulated"), 14, FAINT
+        )
         drawing.height = y + 116
         return drawing
 
@@ -155,7 +203,15 @@ def _draw_tokens(drawing: Drawing, tokens: list[int], reused: int, shared: int, 
         width = columns(shown) * 15 * MONO_WIDTH + 4
         if x + width > WIDTH - 10:
             x, y = 10, y + 30
-        fill = "none" if index is None else READ if index < reused else SHARED_ONLY if index < shared else RECOMPUTED
+        fill = (
+            "none"
+            if index is None
+            else READ
+            if index < reused
+            else SHARED_ONLY
+            if index < shared
+            else RECOMPUTED
+        )
         drawing.rect(x, y, width, 24, fill, ACCENT if index == shared else "")
         drawing.text(x + 2, y + 17, shown, colour="white" if fill == READ else INK, mono=True)
         x += width + (8 if index is not None and block_tokens > 1 and (index + 1) % block_tokens == 0 else 2)

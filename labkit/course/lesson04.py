@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from labkit.course.exercises import Exercise, Mistake
+from labkit.course.exercises import Exercise, Mistake, Observed
 from labkit.course.shapes import checked_request
 from labkit.experiments import filler, reference
 from labkit.experiments.live_reference import LiveReference
 from labkit.experiments.markers import automatic, marker
 from labkit.experiments.replay import Bill, Exchange, replay
-from labkit.language import _
+from labkit.language import Verbatim, _
 from labkit.prompt.counting import count_tokens
 from labkit.prompt.layout import CHANGES, Part, marked
 from labkit.prompt.messages import ChatRequest, Json
@@ -19,8 +19,10 @@ from labkit.prompt.template import ChatML
 from labkit.serving.rules import Rules, profile
 from labkit.serving.usage import Usage
 
-__all__ = ["EXERCISES", "LiveReference", "marked"]
+__all__ = ["EXERCISES", "LiveReference", "Verbatim", "marked"]
 
+ANTHROPIC = profile("anthropic").label
+THREE_KINDS = ("vllm", "deepseek", "anthropic")
 JOB = [
     Part("date", "Today is 2027-01-04.", "daily"),
     Part("role and rules", filler.prose(3000, "You answer tickets.")),
@@ -41,12 +43,12 @@ def simulate(requests: Sequence[list[Json]], provider: str | Rules, **options: A
     return replay((Exchange(n, messages, options) for n, messages in enumerate(requests)), profile(provider))
 
 
-def blocks(messages: list[Json], automatic_marker: bool = False) -> list[tuple[str, int, bool]]:
-    """A request as its blocks: a text that stands for its tokens, their number, and whether it is marked. The last opens the model's reply."""
+def parts_of(messages: list[Json], cache_control: Json | None = None) -> list[tuple[str, int, bool]]:
+    """Each part's tokens as a text, their number, and whether it is marked. The last opens the reply."""
     prompt = ChatML().render(ChatRequest.model_validate({"messages": messages}))
     ends = [block.end for block in prompt.blocks]
     marks = [bool(block.markers and block.markers.cache_control) for block in prompt.blocks]
-    marks[-1] |= automatic_marker
+    marks[-1] |= bool(cache_control)
     spans = zip([0, *ends], [*ends, len(prompt.tokens)], [*marks, False], strict=True)
     return [(prompt.tokens[start:end].tobytes().hex(), end - start, mark) for start, end, mark in spans]
 
@@ -64,7 +66,11 @@ def ninth_request(edit: Callable[[Json], None], provider: str) -> Usage:
     for turn in range(9):
         history += [{"role": "user", "content": filler.prose(480, f"Question {turn}.")}]
         system = {"role": "system", "content": filler.prose(2000, "You are the shop's assistant.")}
-        body: Json = {"model": "model-1", "tools": filler.tools(2000), "messages": [system, *map(dict, history)]}
+        body: Json = {
+            "model": "model-1",
+            "tools": filler.tools(2000),
+            "messages": [system, *map(dict, history)],
+        }
         if turn == 8:
             edit(body)
         history += [{"role": "assistant", "content": "Checked.  Nothing is late."}]
@@ -82,37 +88,48 @@ def _requests(rng: random.Random, size: int) -> dict[str, Any]:
     return {"minimum": rng.choice([1, 10, 30, 31]), "lookback": rng.randint(1, 3), "requests": requests}
 
 
-def _bill(make: Callable, minimum: int, lookback: int, requests: list) -> dict[str, Any]:
-    cache = make(minimum, lookback)
-    seen = {f"request {n}": cache.request(list(request)) for n, request in enumerate(requests, 1)}
-    return seen | {"bill()": float(cache.bill()), "a second cache": make(minimum, lookback).request(requests[-1])}
+def _bill(make: Callable, minimum: int, lookback: int, requests: list) -> Observed:
+    cache, label = make(minimum, lookback), _("(read, written, recomputed) for request {number}")
+    seen = Observed({label.format(number=n): cache.request(list(sent)) for n, sent in enumerate(requests, 1)})
+    seen["bill()"] = float(cache.bill())
+    seen[_("a new cache, which should share nothing with the first")] = make(minimum, lookback).request(
+        requests[-1]
+    )
+    return seen
 
 
-def _parts(rng: random.Random, size: int) -> dict[str, Any]:
-    changes = ["never", "each request", *rng.choices(CHANGES, k=size - 1)]
-    rng.shuffle(changes)
-    return {"parts": [Part(f"part {n}", f"text {n} " + "and so on " * 9, pace) for n, pace in enumerate(changes)]}
+def _paces(rng: random.Random, size: int) -> dict[str, Any]:
+    paces = [0, 3, *rng.choices(range(4), k=size - 1)]
+    return {"paces": rng.sample(paces, len(paces))}
 
 
-def _try_layout(lay_out: Callable, parts: list[Part]) -> None:
+def _try_layout(lay_out: Callable, paces: list[int]) -> None:
+    parts = [
+        Part(f"parts[{n}]", f"text {n} " + "and so on " * 9, CHANGES[pace]) for n, pace in enumerate(paces)
+    ]
+
     def request(changed_from: int) -> list[Json]:
         now = [replace(p, text=f"New {p.text}") if p.pace >= changed_from else p for p in parts]
         sent = checked_request(messages := lay_out(list(now)))
         for part in now:
             if sum(message.text.count(part.text.strip()) for message in sent.messages) != 1:
                 raise Mistake(_("The text of {name} should be in the messages once.").format(name=part.name))
-        if sent.messages[-1].role != "user":
-            raise Mistake(_("The last message should be the user's."))
+        if sent.messages[-1].role != "user" or not sent.messages[-1].text:
+            raise Mistake(_("The last message should be the user's, and not empty."))
         return messages
 
     for pace in sorted({part.pace for part in parts} - {0}):
-        usage = simulate([request(len(CHANGES)), request(pace)], profile("anthropic").change(minimum_tokens=0)).usages[1]
+        usage = simulate(
+            [request(len(CHANGES)), request(pace)], profile("anthropic").change(minimum_tokens=0)
+        ).usages[1]
         slower = sum(count_tokens(part.text.strip()) for part in parts if part.pace < pace)
         if (usage.cached_tokens or 0) < slower:
-            said = _("When the parts of pace {pace} or more change, {expected} tokens could be read. Yours reads {got}.")
+            said = _("When pace {pace} changes, {expected} tokens could still be read. Yours reads {got}.")
             raise Mistake(said.format(pace=pace, expected=slower, got=usage.cached_tokens))
     if usage.cache_write_tokens:
-        raise Mistake(_("A marker comes after text that changes with each request, so each request pays to write it."))
+        raise Mistake(
+            _("A marker comes after text that changes with each request, so each request pays to write it.")
+        )
 
 
 EXERCISES = {
@@ -121,12 +138,15 @@ EXERCISES = {
         _bill,
         {
             _("A prefix under the minimum is not stored."): (" and ends[index] >= self.minimum", ""),
-            _("A marker looks back over `lookback` blocks only."): ("max(0, index - self.lookback + 1)", "0"),
-            _("A marker looks back too, and not only at its own block."): ("max(0, index - self.lookback + 1)", "index"),
-            _("Tokens that were read are not written again."): ("max(0, last_stored - read)", "last_stored"),
+            _("A marker looks back over `lookback` parts only."): ("max(0, index - self.lookback + 1)", "0"),
+            _("A marker looks back too, and not only at its own part."): (
+                "max(0, index - self.lookback + 1)",
+                "index",
+            ),
+            _("Tokens that were read are not written again."): ("last_stored - read", "last_stored"),
         },
         sizes=6,
         cases_of_a_size=25,
     ),
-    "lay_out": Exercise(_parts, _try_layout, sizes=8, cases_of_a_size=4),
+    "lay_out": Exercise(_paces, _try_layout, sizes=8, cases_of_a_size=4),
 }

@@ -1,6 +1,7 @@
 """Lesson 7, a mini agent: its checks, and a job for the learner's loop."""
 
 import random
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,13 +9,13 @@ from typing import Any
 
 from labkit.agent import Tool, run_call
 from labkit.agent.history import with_calls
-from labkit.course.exercises import Exercise
+from labkit.course.exercises import Exercise, Observed
 from labkit.course.shop.tasks import judge
 from labkit.errors import ContextOverflow
 from labkit.experiments import long_task
-from labkit.language import _
+from labkit.language import Verbatim, _
 from labkit.prompt.counting import count_tokens
-from labkit.prompt.messages import Json
+from labkit.prompt.messages import Json, text_of
 
 
 class Job:
@@ -27,8 +28,8 @@ class Job:
         self.turns, self.turns_finished = self._run.task.turns[:turns], 0
         self.refusal = ""
 
-    def ask(self, messages: list[Json]) -> Json:
-        return replace(self._run.agent, tools=self.tools).ask(messages).message
+    def ask(self, messages: list[Json], tools: list[Tool] | None = None) -> Json:
+        return replace(self._run.agent, tools=tools or self.tools).ask(messages).message
 
     def run(self, call: Json) -> str:
         return run_call(self.tools, call)
@@ -52,6 +53,20 @@ class Job:
     def usages(self) -> list[Any]:
         return [reply.usage for reply in self._run.replies]
 
+    def prices_mentioned(self) -> set[str]:
+        return set(re.findall(r"FAILED (\w+)", "\n".join(map(text_of, self.messages))))
+
+    def steps(self) -> list[Json]:
+        results = [
+            (Verbatim(call["function"]["name"]), count_tokens(message))
+            for message, call in with_calls(self.messages)
+            if call
+        ]
+        return [
+            {"tokens sent": usage.prompt_tokens, "tool called": name, "tokens in its result": size}
+            for usage, (name, size) in zip(self.usages, [*results, (_("none: it answers"), 0)], strict=False)
+        ]
+
     def result(self) -> Json:
         task = replace(self._run.task, prices=self._run.task.prices[: len(self.turns)])
         verdict = judge(task, self._run.workspace.root)
@@ -65,28 +80,41 @@ class Job:
     def tokens_by_source(self) -> dict[str, int]:
         sizes = Counter({"tool definitions": count_tokens([], [tool.schema for tool in self.tools])})
         for message, call in with_calls(self.messages):
-            sizes[call["function"]["name"] if call else message["role"]] += count_tokens(message)
+            sizes[Verbatim(call["function"]["name"] if call else message["role"])] += count_tokens(message)
         return dict(sizes.most_common())
 
 
 def _script(rng: random.Random, size: int) -> dict[str, Any]:
-    return {"calls_in_each_reply": [rng.choice([1, 1, 2, 3]) for _n in range(size - 1)] + [0], "max_steps": rng.randint(1, size + 1)}
+    return {
+        "calls_in_each_reply": [rng.choice([1, 1, 2, 3]) for _n in range(size - 1)] + [0],
+        "max_steps": rng.randint(1, size + 1),
+    }
 
 
-def _turn(run_turn: Callable, calls_in_each_reply: list[int], max_steps: int) -> dict[str, Any]:
+def _turn(run_turn: Callable, calls_in_each_reply: list[int], max_steps: int) -> Observed:
     messages, sent, ran = [{"role": "user", "content": "Go."}], [], []
 
     def ask(history: list[Json]) -> Json:
         sent.append(len(history))
-        calls = [{"id": f"call {len(sent)}.{n}"} for n in range((calls_in_each_reply + [0] * len(sent))[len(sent) - 1])]
-        return {"role": "assistant", "content": f"Reply {len(sent)}."} | ({"tool_calls": calls} if calls else {})
+        calls = [
+            {"id": f"call {len(sent)}.{n}"}
+            for n in range((calls_in_each_reply + [0] * len(sent))[len(sent) - 1])
+        ]
+        return {"role": "assistant", "content": f"Reply {len(sent)}."} | (
+            {"tool_calls": calls} if calls else {}
+        )
 
     def run(call: Json) -> str:
         ran.append(call["id"])
         return f"Result of {call['id']}."
 
     answer = run_turn(messages, ask, run, max_steps)
-    return {"returned": answer, "messages": messages, "messages in each request": sent, "calls run": ran}
+    seen = {
+        "messages": messages,
+        _("the number of messages in each request"): sent,
+        _("the calls that were run"): ran,
+    }
+    return Observed(seen | {_("what it returned"): answer})
 
 
 def _lines(rng: random.Random, size: int) -> dict[str, Any]:
@@ -100,7 +128,14 @@ EXERCISES = {
         _turn,
         {
             _("The model's own reply must be appended too."): ("messages.append(reply)", "pass"),
-            _("A reply can hold several calls, and each needs a result."): ('in reply["tool_calls"]', 'in reply["tool_calls"][:1]'),
+            _("It takes one step too many. `ask` may be called `max_steps` times at most."): (
+                "range(max_steps)",
+                "range(max_steps + 1)",
+            ),
+            _("A reply can hold several calls, and each needs a result."): (
+                'in reply["tool_calls"]',
+                'in reply["tool_calls"][:1]',
+            ),
         },
         sizes=5,
     ),

@@ -1,4 +1,4 @@
-"""What do the lessons measure on the engine and on pretrained models? Each function here makes a recording."""
+"""What do the lessons measure on the engine and on pretrained models? Each function makes a recording."""
 
 import time
 from collections.abc import Sequence
@@ -37,10 +37,15 @@ def profile_model(model: str, contexts: list[int]) -> Json:
         next(steps)
         prefilled = time.perf_counter()
         decode = len(list(islice(steps, 16))) / (time.perf_counter() - prefilled)
-        speeds.append({"context": context, "prefill": round(context / (prefilled - started)), "decode": round(decode)})
+        speeds.append(
+            {"context": context, "prefill": round(context / (prefilled - started)), "decode": round(decode)}
+        )
     matrices = [part.weight for layer in decoder.layers for part in vars(layer).values() if callable(part)]
     return {
-        "shape": {name: getattr(decoder.config, name) for name in ("layers", "heads", "kv_heads", "head_dim", "window")},
+        "shape": {
+            name: getattr(decoder.config, name)
+            for name in ("layers", "heads", "kv_heads", "head_dim", "window")
+        },
         "weight_bytes": sum(weight.nbytes for weight in [*matrices, decoder.unembed.weight]),
         "kv_bytes_per_token": cache.kv.nbytes // cache.length,
         "cache_error": errors | {"bfloat16": _cache_error(load_engine(model, "bfloat16").model, tokens[:32])},
@@ -69,7 +74,11 @@ def same_twice(model: str) -> list[Json]:
     """One prompt, sent twice through the `openai` client, with another seed the second time."""
     server, messages = connect(model), [{"role": "user", "content": reference.rulebook(60)}]
     replies = [server.ask(messages, max_tokens=4, seed=seed) for seed in (1, 2)]
-    return [{"sent": r.usage.prompt_tokens, "cached": r.usage.cached_tokens, "text": r.text} for r in replies if r.usage]
+    return [
+        {"sent": r.usage.prompt_tokens, "cached": r.usage.cached_tokens, "text": r.text}
+        for r in replies
+        if r.usage
+    ]
 
 
 def reference_medians(model: str, rules: int, tasks: int) -> Json:
@@ -87,7 +96,9 @@ def _stale_answer(engine: Engine, before: str, old: str, new: str, after: str, q
     decoder, tokenizer = engine.model, engine.template.tokenizer
     head, was, now, tail, asked = (tokenizer.encode(t).tolist() for t in (before, old, new, after, question))
     if len(was) != len(now):
-        raise LabkitError(f"The old text is {len(was)} tokens and the new {len(now)}. Make them equally long.")
+        raise LabkitError(
+            f"The old text is {len(was)} tokens and the new {len(now)}. Make them equally long."
+        )
 
     def kv_of(tokens: list[int]) -> torch.Tensor:
         decoder.forward(tokens, cache := decoder.new_cache())
@@ -121,7 +132,10 @@ def ask_the_date(model: str, evenings: Sequence[str], placements: Sequence[str])
         now = stamp(clock.now(), "minute")
         history.append(stored_message("What is today's date?", placement, now, first=False))
         messages = sent_messages("You are a helpful assistant.", history, placement, now)
-        reply, today = server.ask(messages, max_tokens=32, temperature=0), date.fromisoformat(evening) + timedelta(1)
+        reply, today = (
+            server.ask(messages, max_tokens=32, temperature=0),
+            date.fromisoformat(evening) + timedelta(1),
+        )
         rows.append({"placement": placement, "evening": evening, "today": str(today), "reply": reply.text})
     return rows
 
@@ -132,6 +146,10 @@ def across_midnight(model: str) -> list[list[str]]:
     template, prompts = ModelTemplate(fetch_model(model), now=clock.now), []
     messages = [{"role": "system", "content": reference.rulebook(6)}, {"role": "user", "content": "Hello."}]
     for _ in range(2):
-        prompts.append(template.tokenizer.pieces(template.render(ChatRequest.model_validate({"messages": messages})).tokens))
+        prompts.append(
+            template.tokenizer.pieces(
+                template.render(ChatRequest.model_validate({"messages": messages})).tokens
+            )
+        )
         clock.advance(120)
     return prompts

@@ -77,7 +77,10 @@ def exercise(name: str) -> Exercise:
 def solutions() -> dict[str, tuple[str, str]]:
     """For each piece, its lesson's number and the last block of code in its help cell."""
     return {
-        cell["id"].removesuffix("-help"): (file.name[:2], "".join(cell["source"]).split("```python\n")[-1].split("```")[0])
+        cell["id"].removesuffix("-help"): (
+            file.name[:2],
+            "".join(cell["source"]).split("```python\n")[-1].split("```")[0],
+        )
         for file in sorted(NOTEBOOKS.glob("[0-9]*.ipynb"))
         for cell in json.loads(file.read_bytes())["cells"]
         if cell["id"].endswith("-help")
@@ -124,11 +127,15 @@ def _binds(node: ast.stmt) -> Iterator[str]:
         case ast.Import() | ast.ImportFrom():
             yield from ((alias.asname or alias.name).partition(".")[0] for alias in node.names)
         case ast.Assign() | ast.AnnAssign():
-            yield from (n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
+            yield from (
+                n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+            )
 
 
 def _globals_in(code: CodeType) -> Iterator[str]:
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+    yield from (
+        step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")
+    )
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             yield from _globals_in(inner)

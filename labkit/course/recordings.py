@@ -9,9 +9,8 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from labkit.course.display import Verbatim
 from labkit.errors import LabkitError
-from labkit.language import _
+from labkit.language import Verbatim, _
 from labkit.model import has_torch
 from labkit.paths import DATA
 
@@ -20,7 +19,7 @@ FOLDER = DATA / "recordings"
 
 @dataclass(frozen=True)
 class Evidence:
-    label: str  # says whether it was recorded or measured just now, and on which model
+    label: str  # says whether it was recorded or measured here, and on which model
     data: Any
 
 
@@ -29,10 +28,10 @@ def evidence(name: str, rerun: bool = False, **arguments: Any) -> Evidence:
     stored = _read(name)
     if rerun and (has_torch() or arguments.get("model") == "live"):
         arguments = stored["arguments"] | arguments
-        label = _("measured just now: {model}").format(model=_model(arguments))
+        label = _("measured here: {model}").format(model=_model(arguments))
         return Evidence(Verbatim(label), _run(stored["function"], json.dumps(arguments)))
     if rerun:
-        print(_("This needs torch, which is not here, so you see our recording. The README installs the full lab."))
+        print(_("This needs torch, so you see our recording. For the full lab, see the start page."))
     label = _("recorded {date}: {model}").format(date=stored["date"], model=_model(stored["arguments"]))
     return Evidence(Verbatim(label), stored["data"])
 
@@ -57,7 +56,8 @@ def _read(name: str) -> dict[str, Any]:
 
 
 def _model(arguments: dict[str, Any]) -> str:
-    return arguments.get("model", "CPU").rpartition("/")[2]
+    name = arguments.get("model", "CPU").rpartition("/")[2]
+    return _("an untrained toy model") if name == "toy" else name
 
 
 @cache  # so that running a cell again neither waits nor pays again

@@ -16,10 +16,12 @@ from typing import Any, cast
 from labkit.agent import Agent, Compaction, Notes, Workspace, coding_tools, run_call, three_layers
 from labkit.agent.history import Split, context_message, from_harness
 from labkit.agent.layers import INDEX_SHARE, Index, compact
+from labkit.agent.reread import classify
 from labkit.course.sessions import KINDS, RULES, Event, Fact, make_session
 from labkit.course.shop.tasks import SYSTEM_PROMPT
 from labkit.experiments.markers import automatic, marker
 from labkit.experiments.replay import Exchange, replay
+from labkit.language import _
 from labkit.prompt.counting import count_tokens
 from labkit.prompt.layout import marked
 from labkit.prompt.messages import Json, text_of
@@ -27,7 +29,7 @@ from labkit.prompt.tokenizer import bundled_tokenizer
 from labkit.serving.rules import profile
 
 IN_VIEW, ONE_ACTION, LOST = PLACES = ("in view", "one action away", "lost")
-SEEDS = range(4, 8)  # the lessons'. Seeds 0 to 3 were in view when ANCHOR_SHARE was chosen
+SEEDS = range(100, 124)  # lower seeds were in view while three layers was designed
 SECONDS_A_REQUEST = 20
 MARKED = profile("anthropic")  # every request asks for caching in these words, which other rules ignore
 
@@ -35,7 +37,7 @@ Rival = Callable[[Workspace, Notes, int], Compaction | None]
 
 
 def keeping(choose: Callable[[list[Json]], str], share: float = INDEX_SHARE) -> Rival:
-    """`choose` turns all that has been dropped so far into one text. Over the budget, its start is cut off."""
+    """`choose` turns all that has been dropped into one text. Over the budget, its start is cut off."""
 
     def rival(workspace: Workspace, notes: Notes, window: int) -> Compaction:
         dropped: dict[int, Json] = {}  # by identity: an unfinished request is among the old messages twice
@@ -51,19 +53,23 @@ def keeping(choose: Callable[[list[Json]], str], share: float = INDEX_SHARE) -> 
     return rival
 
 
-def layered(share: float = INDEX_SHARE, **pieces: Any) -> Rival:
+def layered(share: float = INDEX_SHARE, /, **pieces: Any) -> Rival:
     """The library's three layers, with any of its rules, its `split` or its `triggers` replaced."""
 
     def rival(workspace: Workspace, notes: Notes, window: int) -> Compaction:
         policy = three_layers(workspace, window, notes)
         outer = {name: piece for name, piece in pieces.items() if name in ("split", "triggers")}
         inner = {name: piece for name, piece in pieces.items() if name not in outer}
-        return replace(policy, rewrite=replace(cast(Index, policy.rewrite), budget_tokens=share * window, **inner), **outer)
+        return replace(
+            policy,
+            rewrite=replace(cast(Index, policy.rewrite), budget_tokens=share * window, **inner),
+            **outer,
+        )
 
     return rival
 
 
-def without(kind: str) -> Rival:
+def _without(kind: str) -> Rival:
     return layered(compact=lambda lines, *rest: compact([line for line in lines if line[0] != kind], *rest))
 
 
@@ -76,13 +82,29 @@ def _joined(messages: Iterable[Json]) -> str:
     return "\n".join(map(written_out, messages))
 
 
+def _not_results(messages: Iterable[Json]) -> list[Json]:
+    return [message for message in messages if message["role"] != "tool"]
+
+
 SIMPLE: dict[str, Callable[[list[Json]], str]] = {
     "the newest text": _joined,
-    "all but tool results": lambda old: _joined(m for m in old if m["role"] != "tool"),
     "the user's messages": lambda old: _joined(m for m in old if m["role"] == "user"),
-    "the shortest messages": lambda old: _joined(sorted(old, key=count_tokens, reverse=True)),
+    "all but tool results": lambda old: _joined(_not_results(old)),
+    "the shortest of those": lambda old: _joined(sorted(_not_results(old), key=count_tokens, reverse=True)),
 }
-RIVALS: dict[str, Rival] = {name: keeping(choose) for name, choose in SIMPLE.items()} | {"three layers": layered()}
+ONE_LINERS = {name: keeping(choose) for name, choose in SIMPLE.items()}
+ABLATIONS = {
+    "no anchors": _without("anchor"),
+    "no pointers": _without("pointer"),
+    "no notes": _without("note"),
+    "inverted": layered(
+        classify=lambda message, call: (
+            {"pointer": "note", "note": "pointer"}[classify(message, call)]
+            if call
+            else classify(message, call)
+        )
+    ),
+}
 KEEP_EVERYTHING: Rival = lambda workspace, notes, window: None  # noqa: E731
 
 
@@ -103,21 +125,26 @@ def play(rival: Rival, seed: int = 0, window: int = 12_000) -> Played:
         for name, text in session.files.items():
             Path(folder, "project", name).parent.mkdir(parents=True, exist_ok=True)
             Path(folder, "project", name).write_bytes(text.encode())
-        player = _Player(Workspace(Path(folder, "project"), Path(folder, "state")), rival, window)
+        player = Player(Workspace(Path(folder, "project"), Path(folder, "state")), rival, window)
         for event in session.events:
             player.act(event)
     player.played.compactions = len(player.policy.rounds) if player.policy else 0
     return player.played
 
 
-class _Player:
-    """Follows the script. It fetches again what the request names, and pays for that; it searches for nothing."""
+def with_marker(message: Json) -> Json:
+    return marked(message, marker(MARKED))
 
-    def __init__(self, workspace: Workspace, rival: Rival, window: int) -> None:
+
+class Player:
+    """Follows the script. It fetches again what the request names, at a cost, and searches for nothing."""
+
+    def __init__(self, workspace: Workspace, rival: Rival, window: int, tools: bool = True) -> None:
         self.workspace, self.notes, self.played = workspace, Notes(workspace.state), Played()
         self.policy = rival(workspace, self.notes, window)
-        system = marked({"role": "system", "content": SYSTEM_PROMPT}, marker(MARKED))
-        self.agent = Agent(cast(Any, None), [*coding_tools(workspace), self.notes.tool], [system])
+        system = with_marker({"role": "system", "content": SYSTEM_PROMPT})
+        offered = [*coding_tools(workspace), self.notes.tool] if tools else []
+        self.agent = Agent(cast(Any, None), offered, [system])
         self.options = {"tools": self.agent.schemas} | automatic(MARKED)
 
     def act(self, event: Event) -> None:
@@ -141,7 +168,9 @@ class _Player:
         view = self.view()
         actions = [("read_file", {"path": fact.path})] if fact.path and fact.path in view else []
         named_notes = re.findall(r"note \d+", view)
-        actions += [("search_notes", {"text": name}) for name in named_notes if fact.text in self.notes.search(name)]
+        actions += [
+            ("search_notes", {"text": name}) for name in named_notes if fact.text in self.notes.search(name)
+        ]
         place = IN_VIEW if fact.text in view else ONE_ACTION if actions else LOST
         self.played.found.append((fact, place))
         self.played.misled += bool(place != IN_VIEW and fact.replaces and fact.replaces in view)
@@ -171,12 +200,17 @@ class _Player:
 
 def score(runs: Sequence[Played], providers: Sequence[str] = ("anthropic",)) -> Json:
     """Counts over all the runs. Cents are a mean."""
-    places = Counter(place for run in runs for _, place in run.found)
+    places = Counter(place for run in runs for _fact, place in run.found)
     rules = sum(place == IN_VIEW for run in runs for fact, place in run.found if fact.kind in RULES)
     row: Json = {place: places[place] for place in PLACES} | {"rules in view": rules}
     row["misled"] = sum(run.misled for run in runs)
-    return row | {f"cents, {name}": round(fmean(run.cents(name) for run in runs), 2) for name in providers}
+    for name in providers:
+        row[_("cents, {provider}").format(provider=name)] = fmean(run.cents(name) for run in runs)
+    return row
 
 
 def lost_by_kind(runs: Sequence[Played]) -> Mapping[str, int]:
-    return {kind: sum(f.kind == kind and place == LOST for run in runs for f, place in run.found) for kind in KINDS}
+    return {
+        kind: sum(f.kind == kind and place == LOST for run in runs for f, place in run.found)
+        for kind in KINDS
+    }

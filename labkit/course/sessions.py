@@ -1,4 +1,4 @@
-"""What does long work ask a context to remember? Seeded sessions, with a record of every fact planted in them.
+"""What does long work ask a context to remember? Seeded sessions, with a record of each planted fact.
 
 A session is a script, and no model acts in it. It knows nothing of any policy.
 """
@@ -96,7 +96,10 @@ class _Writer:
 
     def job(self, given: int, needed: int) -> Fact:
         """The receipt opens the output, closes it or is buried. Half the time the answer repeats it."""
-        job, lines = f"import-{self.rng.randrange(10, 99)}", self.lines("batch {n}: {b} {word} rows", 40).split("\n")
+        job, lines = (
+            f"import-{self.rng.randrange(10, 99)}",
+            self.lines("batch {n}: {b} {word} rows", 40).split("\n"),
+        )
         lines.insert(self.rng.choice([0, 20, 40]), text := f"receipt R-{self.rng.randrange(10**5, 10**6)}")
         self.said[given].append(self.pick("run", job=job))
         self.happens[given].append(Event("job", "\n".join(lines), job))
@@ -107,7 +110,9 @@ class _Writer:
     def file(self, given: int, needed: int) -> Fact:
         """The agent finds the file by itself, so the user never names it."""
         path, text = f"config/{self.rng.randrange(10**4, 10**5)}.cfg", self.setting()
-        self.session.files[path] = "\n".join([self.lines("{word}_{n} = {b}", 15), text, self.lines("{word} = {b}", 15)])
+        self.session.files[path] = "\n".join(
+            [self.lines("{word}_{n} = {b}", 15), text, self.lines("{word} = {b}", 15)]
+        )
         self.said[given].append(self.pick("look up"))
         self.happens[given].append(Event("read", path=path))
         self.said[needed].append(self.pick("need setting"))
@@ -128,5 +133,6 @@ class _Writer:
     def lines(self, form: str, count: int) -> str:
         words, number = self.wordings["words"], self.rng.randrange
         return "\n".join(
-            form.format(n=n, a=number(100), b=number(10_000), word=self.rng.choice(words)) for n in range(10, 10 + count)
+            form.format(n=n, a=number(100), b=number(10_000), word=self.rng.choice(words))
+            for n in range(10, 10 + count)
         )

@@ -1,4 +1,4 @@
-"""What runs the learner's attention and cache? The library's decoder again, in NumPy, with a socket for each."""
+"""What runs the learner's attention and cache? The library's decoder in NumPy, with a socket for each."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -28,7 +28,7 @@ class SmallModel:
     steps: list[tuple[int, int]] = field(default_factory=list)  # for each call: tokens run, and keys seen
 
     def next_logits(self, tokens: Sequence[int], cache: Any = None) -> np.ndarray:
-        """A score for each possible next token. With a cache, `tokens` are only those that it has not seen."""
+        """A score for each possible next token. With a cache, `tokens` are those that it has not seen."""
         start = 0 if cache is None else cache.length()
         x = self.weights[EMBEDDING][list(tokens)]  # [new, width]
         for layer in range(self.layers):
@@ -60,7 +60,11 @@ class SmallModel:
         return x @ self.weights[f"model.{matrix}.weight"].T
 
     def _norm(self, x: np.ndarray, gain: str) -> np.ndarray:
-        return x / np.sqrt((x**2).mean(-1, keepdims=True) + RECALL.norm_eps) * self.weights[f"model.{gain}.weight"]
+        return (
+            x
+            / np.sqrt((x**2).mean(-1, keepdims=True) + RECALL.norm_eps)
+            * self.weights[f"model.{gain}.weight"]
+        )
 
 
 def _rotate(x: np.ndarray, start: int) -> np.ndarray:
@@ -79,7 +83,7 @@ def recall_model(attention: Callable[..., np.ndarray], multi_head: Callable[...,
 
 
 def text_model(attention: Callable[..., np.ndarray], multi_head: Callable[..., np.ndarray]) -> SmallModel:
-    """The same layers with a random vector for each of our tokenizer's tokens: real work, meaningless text."""
+    """The same layers, with a random vector for each of our tokens: real work, meaningless text."""
     model, rng = recall_model(attention, multi_head), np.random.default_rng(0)
     tables = {name: rng.random((12_288, RECALL.width), np.float32) - 0.5 for name in (EMBEDDING, UNEMBEDDING)}
     return replace(model, weights=model.weights | tables)

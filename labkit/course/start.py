@@ -23,7 +23,11 @@ def quiz(believed: Any, explain: bool = False) -> None:
     print(_("{right} of 16 right. Guessing gets about 8.").format(right=16 - len(wrong)))
     if explain:
         for number in wrong:
-            said = _("{number} is true: see lesson {lesson}.") if number in TRUE else _("{number} is false: see lesson {lesson}.")
+            said = (
+                _("{number} is true: see lesson {lesson}.")
+                if number in TRUE
+                else _("{number} is false: see lesson {lesson}.")
+            )
             print(said.format(number=number, lesson=LESSON_OF[number]))
     elif wrong:
         lessons = sorted({LESSON_OF[number] for number in wrong})

@@ -63,5 +63,7 @@ def learning_curves(every: int = 50) -> dict[str, list[float]]:
     """The percentage right, as training goes on."""
     curves = {}
     for name, weights in {"one layer": untrained(1), "two layers": untrained(2)}.items():
-        curves[name] = [round(100 * accuracy(decoder(weights)), 1) for step in train(weights) if step % every == 0]
+        curves[name] = [
+            round(100 * accuracy(decoder(weights)), 1) for step in train(weights) if step % every == 0
+        ]
     return curves

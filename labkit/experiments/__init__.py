@@ -1,1 +1,1 @@
-"""Everything a lesson measures, as plain functions that return data."""
+"""Experiments that are of use outside any one lesson, as plain functions that return data."""

@@ -39,7 +39,11 @@ def stored_message(question: str, placement: str, time: str, first: bool) -> Jso
     """The user's message as it enters the history, where it will never change again."""
     if placement == "history" or (placement == "once" and first):
         facts = (CONVERSATION if first else {}) | {"time": time}
-        block = ["<agent-context>", *(f"{name}: {value}" for name, value in facts.items()), "</agent-context>"]
+        block = [
+            "<agent-context>",
+            *(f"{name}: {value}" for name, value in facts.items()),
+            "</agent-context>",
+        ]
         question = "\n".join([*block, "", question])
     return {"role": "user", "content": question}
 

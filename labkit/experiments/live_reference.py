@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from labkit.errors import LabkitError
 from labkit.experiments import reference
 from labkit.experiments.markers import marker
+from labkit.prompt.counting import count_tokens
 from labkit.prompt.layout import marked
 from labkit.prompt.messages import Json
-from labkit.prompt.counting import count_tokens
 from labkit.serving.prices import cost
 from labkit.serving.reply import Reply
 from labkit.serving.rules import profile, rules_for_model

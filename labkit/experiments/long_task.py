@@ -4,7 +4,6 @@ import math
 import shutil
 import tempfile
 import weakref
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,20 +11,20 @@ from statistics import fmean
 
 from labkit.agent import forgetting, layers, remedies
 from labkit.agent.compaction import CannotCompact, Compaction, summary
-from labkit.agent.history import with_calls
 from labkit.agent.loop import Agent, NoAnswer, Policy
 from labkit.agent.notes import Notes
 from labkit.agent.reread import pointers_and_notes
+from labkit.agent.tools import Tool, coding_tools
+from labkit.agent.workspace import Workspace
 from labkit.course.shop.project import copy_project, sample_check
 from labkit.course.shop.stand_in import LABEL, stand_in
 from labkit.course.shop.tasks import SYSTEM_PROMPT, Judgement, Task, judge, make_task
-from labkit.agent.tools import Tool, coding_tools
-from labkit.agent.workspace import Workspace
-from labkit.experiments.markers import automatic, marker
-from labkit.prompt.layout import marked
-from labkit.prompt.clock import VirtualClock
-from labkit.prompt.messages import ChatRequest, Json, text_of
 from labkit.errors import ContextOverflow
+from labkit.experiments.markers import automatic, marker
+from labkit.language import Verbatim
+from labkit.prompt.clock import VirtualClock
+from labkit.prompt.layout import marked
+from labkit.prompt.messages import Json
 from labkit.serving.reply import Reply
 from labkit.serving.rules import Rules, profile
 
@@ -56,7 +55,7 @@ class Run:
 
     @property
     def label(self) -> str:
-        return f"{self.agent.server.label}; {LABEL}"
+        return Verbatim(f"{self.agent.server.label}; {LABEL}")
 
     @property
     def sizes(self) -> list[int]:

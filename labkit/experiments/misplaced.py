@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from labkit.experiments.markers import automatic, marker
 from labkit.experiments.replay import Exchange, replay
-from labkit.prompt.layout import Part, marked, text_parts
 from labkit.prompt.counting import count_tokens
+from labkit.prompt.layout import Part, marked, text_parts
 from labkit.serving.rules import Rules, profile
 
 REQUESTS = 100
@@ -23,7 +23,7 @@ class Misplaced:
 def rank_misplaced(
     parts: Sequence[Part], provider: str | Rules, every: Mapping[str, int] = EVERY
 ) -> list[Misplaced]:
-    """The most expensive first. Each is priced as if it were the only fault, since one early fault hides the others.
+    """The most expensive first. Each is priced as the only fault, since an early fault hides the others.
 
     So the savings overlap and do not add up. The cache is kept warm and, where it needs them, well marked.
     """

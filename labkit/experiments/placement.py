@@ -123,7 +123,9 @@ def run(placement: str | Builders, provider: str | Rules, scenario: Scenario | N
     for _turn, group in groupby(zip(steps, bill.dollars, strict=True), lambda row: row[0].turn):
         (*_earlier, last), dollars = zip(*group, strict=True)  # the last request answers the user
         stale = last.now.timestamp() - last.told.timestamp() if last.told else None
-        turns.append(TurnCost(sum(dollars), stale, last.told is not None and last.told.date() != last.now.date()))
+        turns.append(
+            TurnCost(sum(dollars), stale, last.told is not None and last.told.date() != last.now.date())
+        )
     return Placed(turns, bill, _marker_place(placement, rules, scenario) is not None)
 
 
@@ -165,7 +167,9 @@ def conversation(placement: str | Builders, rules: Rules, scenario: Scenario) ->
         clock.advance(scenario.pause_seconds)
 
 
-def _marker_place(placement: str | Builders, rules: Rules, scenario: Scenario) -> tuple[int, int] | str | None:
+def _marker_place(
+    placement: str | Builders, rules: Rules, scenario: Scenario
+) -> tuple[int, int] | str | None:
     """A message and one of its parts, or "tools" for the last tool."""
     if not rules.breakpoints or scenario.markers not in ("system", "before_clock"):
         return None

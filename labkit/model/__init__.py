@@ -1,4 +1,4 @@
-"""Attention, the decoder and its KV cache. All but `attention` and `config` need torch or the hub's client."""
+"""Attention, the decoder and its KV cache. All but `attention` and `config` need torch or the hub."""
 
 import os
 from importlib.util import find_spec
@@ -19,7 +19,13 @@ os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 __all__ = ["Decoder", "KVCache", "fetch_model", "has_torch", "load_decoder", "softmax", "toy_decoder"]
 __getattr__ = on_first_use(
-    __name__, Decoder="decoder", KVCache="kv_cache", fetch_model="hub", load_decoder="weights", toy_decoder="weights", softmax="attention"
+    __name__,
+    Decoder="decoder",
+    KVCache="kv_cache",
+    fetch_model="hub",
+    load_decoder="weights",
+    toy_decoder="weights",
+    softmax="attention",
 )
 
 

@@ -1,6 +1,6 @@
 """How does a decoder write text? One prefill over the prompt, then one step for each new token."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -42,11 +42,3 @@ def generate(model: Decoder, prompt: Tokens, cache: KVCache, pick: Pick = greedy
         token = pick(logits)
         yield token
         logits = model.next_logits([token], cache)
-
-
-def generate_uncached(model: Decoder, prompt: Sequence[int], pick: Pick = greedy) -> Iterator[int]:
-    """The reference: every step runs every token again."""
-    tokens = list(prompt)
-    while True:
-        tokens.append(pick(model.next_logits(tokens)))
-        yield tokens[-1]

@@ -92,7 +92,9 @@ class PrefixCache:
             parent = path[-1] if path else self._roots.setdefault(scope, Entry(np.empty(0), 0))
             if expired := parent.children.get(tokens.item(match.length)):
                 self._remove(expired)
-            entry = Entry(tokens[match.length :].copy(), len(tokens), self._cut(payload, match.length, len(tokens)))
+            entry = Entry(
+                tokens[match.length :].copy(), len(tokens), self._cut(payload, match.length, len(tokens))
+            )
             parent.adopt(entry)
             path.append(entry)
             self.size_tokens += len(entry.tokens)

@@ -56,7 +56,9 @@ class Message(BaseModel):
 
     @property
     def text(self) -> str:
-        return self.content if isinstance(self.content, str) else text_of(self.model_dump(include={"content"}))
+        return (
+            self.content if isinstance(self.content, str) else text_of(self.model_dump(include={"content"}))
+        )
 
 
 class ToolSpec(Markable):

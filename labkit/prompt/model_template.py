@@ -39,7 +39,9 @@ class HubTokenizer(Tokenizer):
         self._bpe.encode_special_tokens = True
         self._bpe.no_truncation()
         added = self._bpe.get_added_tokens_decoder()
-        super().__init__(self._bpe.get_vocab(), {token.content: id for id, token in added.items() if token.special})
+        super().__init__(
+            self._bpe.get_vocab(), {token.content: id for id, token in added.items() if token.special}
+        )
         longest_first = sorted(map(re.escape, self.control_ids), key=len, reverse=True)
         self.control_pattern = re.compile(f"({'|'.join(longest_first) or '(?!)'})")
 

@@ -77,12 +77,16 @@ class ChatML:
             sections["tools"] = [("tools", None, [(TOOLS_INTRO, "tools", None), *tools])]
         if settings := request.model_dump(include=set(self.settings), exclude_defaults=True):
             sections["settings"] = [("settings", None, [(json.dumps(settings), "settings", None)])]
-        messages = list(_without_old_reasoning(request.messages)) if self.strips_reasoning else request.messages
+        messages = (
+            list(_without_old_reasoning(request.messages)) if self.strips_reasoning else request.messages
+        )
         for index, (before, after) in enumerate(wrap_contents(messages)):
             role = messages[index].role
             opens = role in ("system", "developer") and (self.merges_system or not history)
             kind = "system" if opens else "developer" if role == "system" else role
-            (sections["system"] if opens else history).append((role, index, _pieces(messages[index], kind, before, after)))
+            (sections["system"] if opens else history).append(
+                (role, index, _pieces(messages[index], kind, before, after))
+            )
         return [turn for name in self.order for turn in sections[name]] + history
 
 

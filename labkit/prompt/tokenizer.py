@@ -14,7 +14,9 @@ from labkit.paths import DATA
 MEMO_CHARACTERS = 32_000_000
 PARAGRAPH_END = "\n\n"  # no token of ours spans one
 # An ending such as 's, letters, up to three digits, punctuation, or space. The cap keeps merging quick.
-WORDS = re.compile(r"'(?:s|t|re|ve|m|ll|d)| ?[^\W\d_]{1,64}|\d{1,3}| ?(?:[^\s\w]|_){1,64}|\s{1,64}(?!\S)|\s{1,64}")
+WORDS = re.compile(
+    r"'(?:s|t|re|ve|m|ll|d)| ?[^\W\d_]{1,64}|\d{1,3}| ?(?:[^\s\w]|_){1,64}|\s{1,64}(?!\S)|\s{1,64}"
+)
 
 # A vocabulary file spells each byte as a visible character.
 _VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -76,7 +78,9 @@ class BundledTokenizer(Tokenizer):
     def merge(self, word: str) -> list[int]:
         """Start from single bytes, and keep joining the pair that training joined first."""
         parts = [_SPELLING[byte] for byte in word.encode(errors="replace")]
-        while known := [(self._ranks[pair], at) for at, pair in enumerate(pairwise(parts)) if pair in self._ranks]:
+        while known := [
+            (self._ranks[pair], at) for at, pair in enumerate(pairwise(parts)) if pair in self._ranks
+        ]:
             _, at = min(known)
             parts[at : at + 2] = [parts[at] + parts[at + 1]]
         return [self._ids[part] for part in parts]

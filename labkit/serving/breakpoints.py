@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from labkit.language import _
 from labkit.prompt.messages import CacheOptions, Markable, Marker
 from labkit.serving.protocol import Refusal
 from labkit.serving.rules import Breakpoints
@@ -12,9 +13,11 @@ from labkit.serving.rules import Breakpoints
 # The fields of the template's Block: end, kind, message, markers. The audit has these, and no template.
 Blocks = Sequence[tuple[int, str, int | None, Markable | None]]
 
-TOO_MANY = "At most {most} cache markers are allowed, the automatic one included. This request has {count}."
-LONG_COMES_FIRST = "A {long} cache marker must come before every {usual} one."
-UNKNOWN_TTL = "A cache ttl is {usual!r} or {long!r}, not {given!r}."
+TOO_MANY = _(
+    "At most {most} cache markers are allowed, the automatic one included. This request has {count}."
+)
+LONG_COMES_FIRST = _("A {long} cache marker must come before every {usual} one.")
+UNKNOWN_TTL = _("A cache ttl is {usual!r} or {long!r}, not {given!r}.")
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def plan_breakpoints(
 
     writes: dict[int, bool] = {}
     lookups: set[int] = set()
-    for end, _, _, markers in blocks:
+    for end, _kind, _message, markers in blocks:
         if markers and (marker := getattr(markers, rule.field)):
             writes[end] = is_long(marker)
             lookups.update(look_back(end) if rule.explicit_looks_back else [end])
@@ -64,7 +67,8 @@ def plan_breakpoints(
 
 def _positions(rule: Breakpoints, blocks: Blocks) -> list[int]:
     positions, every_block = [], rule.positions == "blocks"
-    for (end, kind, message, _), (_, next_kind, next_message, _) in pairwise([*blocks, (0, "", None, None)]):
+    for block, following in pairwise([*blocks, (0, "", None, None)]):
+        (end, kind, message), (next_kind, next_message) = block[:3], following[1:3]
         run_goes_on = next_kind == kind
         if every_block:  # but a run of calls or of results counts once
             counts = not (run_goes_on and kind in ("tool_call", "tool"))

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TextIO
@@ -16,8 +16,8 @@ import openai
 from labkit.errors import ContextOverflow, LabkitError, ServerError
 from labkit.model import has_torch
 from labkit.prompt.clock import VirtualClock
-from labkit.prompt.messages import Json
 from labkit.prompt.counting import count_tokens
+from labkit.prompt.messages import Json
 from labkit.serving.failures import explain, seconds_to_wait
 from labkit.serving.handler import handle
 from labkit.serving.live import Endpoint, endpoint_from_environment
@@ -52,7 +52,7 @@ class Connection:
         chunks: list[tuple[float, Json]] = []
         try:
             sent_at = self._send(body, chunks)
-            reply = assemble(chunks)
+            reply = replace(assemble(chunks), model=body["model"])
             if not reply.finish_reason:
                 raise ServerError("The server's stream ended before the reply was finished.")
         except (openai.APIError, httpx2.HTTPError, ValueError, ServerError) as error:
@@ -67,7 +67,7 @@ class Connection:
     def cost(self, reply: Reply) -> float | None:
         """US dollars on a simulator. Elsewhere there is no price to go by."""
         simulated = isinstance(self.server, Simulator)
-        return cost(reply.usage, self.server.rules) if reply.usage and simulated else None
+        return cost(reply.usage, self.server.rules_for(reply.model)) if reply.usage and simulated else None
 
     def _send(self, body: Json, chunks: list[tuple[float, Json]]) -> datetime:
         """Only a request that was turned away, and so cost nothing, is sent again."""

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
+from labkit.language import _
 from labkit.serving.protocol import Refusal
 
-NO_CALL = "{where} is a tool result that follows no call."
-NO_RESULT = "The tool call {call} in {where} has no result."
+NO_CALL = _("{where} is a tool result that follows no call.")
+NO_RESULT = _("The tool call {call} in {where} has no result.")
 
 
 def check_pairs(messages: Iterable[tuple[str, Sequence[str], Sequence[str]]], adjacent: bool = True) -> None:

@@ -23,6 +23,7 @@ class Reply:
     first_chunk_seconds: float
     first_token_seconds: float | None  # None when the reply held no token
     total_seconds: float
+    model: str = ""  # as the request named it
 
     @property
     def text(self) -> str:

@@ -5,13 +5,14 @@ import os
 import re
 import tomllib
 from datetime import date
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from labkit.errors import LabkitError, first_problem
+from labkit.language import Verbatim, _
 from labkit.paths import DATA
 from labkit.prompt.messages import Json
 
@@ -99,7 +100,7 @@ class Rules(Data):
 
     @property
     def label(self) -> str:
-        return f"simulated: {self.name} rules of {self.date}"
+        return Verbatim(_("simulated: {name} rules of {date}").format(name=self.name, date=self.date))
 
     @property
     def layout(self) -> Json:
@@ -124,6 +125,7 @@ def all_profiles() -> dict[str, Rules]:
     return profiles
 
 
+@lru_cache
 def rules_for_model(*names: str) -> Rules | None:
     """The built-in rules that fit a model, under any of its names. None if no `models` pattern does."""
     fitting = [

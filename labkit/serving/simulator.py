@@ -73,9 +73,9 @@ class Simulator:
         return iter([text, Finish("tool_calls" if named else "stop", usage, named)])
 
     def reply_tokens(self, message: Message) -> np.ndarray:
-        [(_, calls)] = wrap_contents([message])
+        [(reasoning, calls)] = wrap_contents([message])
         encode, end = self.template.tokenizer.encode, np.array([self.template.end_of_turn], dtype=np.int32)
-        return np.concatenate([encode(message.text), encode(calls), end])
+        return np.concatenate([encode(reasoning + message.text), encode(calls), end])
 
     def account(self, request: ChatRequest, prompt: Prompt, reply: np.ndarray) -> Usage:
         plan, rules = None, self.rules_for(request.model)

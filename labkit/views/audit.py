@@ -2,16 +2,17 @@
 
 from labkit.audit.report import Report, Row
 from labkit.audit.summary import summary
+from labkit.language import _
 from labkit.views.svg import ACCENT, FAINT, READ, RECOMPUTED, Drawing
 
 MOST_STRIPS = 40
 
-DESCRIPTION = "cache reads and losses, by request ({shown:,} of {requests:,})"
-LEFT_OUT = (
+DESCRIPTION = _("cache reads and losses, by request ({shown:,} of {requests:,})")
+LEFT_OUT = _(
     "Showing {shown:,} of {requests:,} requests. They include the worst {faults_shown:,} of the {faults:,} "
     "with a break or a failure."
 )
-LABEL = "line {line}, conv. {conversation}"
+LABEL = _("line {line}, conv. {conversation}")
 
 
 def show(report: Report) -> None:
@@ -29,7 +30,9 @@ def strips(report: Report) -> Drawing:
     counts = {"shown": len(rows), "requests": len(every)}
     bottom = 46 + 20 * len(rows)
     drawing = Drawing(bottom + 20 if len(rows) < len(every) else bottom, DESCRIPTION.format(**counts))
-    drawing.legend(130, 20, {"read": READ, "lost to a break": ACCENT, "new": RECOMPUTED})
+    drawing.legend(
+        130, 20, {_("read from the cache"): READ, _("lost to a break"): ACCENT, _("new"): RECOMPUTED}
+    )
     scale = 440 / max(1, *(row.prompt_tokens for row in rows))
     for index, row in enumerate(rows):
         y = 36 + 20 * index
@@ -40,7 +43,7 @@ def strips(report: Report) -> Drawing:
         drawing.rect(130, y, row.prompt_tokens * scale, 16, RECOMPUTED)
         drawing.rect(130, y, read * scale, 16, READ)
         drawing.rect(130 + read * scale, y + 4, row.lost_tokens * scale, 8, ACCENT)  # thinner, so not by hue
-        drawing.text(580, y + 13, "failed" if row.failed else f"{row.cause} {row.where or ''}", 14)
+        drawing.text(580, y + 13, _("failed") if row.failed else f"{row.cause} {row.where or ''}", 14)
     if len(rows) < len(every):
         faults = {"faults_shown": sum(map(_is_fault, rows)), "faults": sum(map(_is_fault, every))}
         drawing.text(130, bottom + 8, LEFT_OUT.format(**counts, **faults), 13, FAINT)

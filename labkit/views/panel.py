@@ -21,7 +21,9 @@ class Panel:
     Its output holds the live widget and the first drawing, so a page without a kernel still shows a figure.
     """
 
-    def __init__(self, draw: Callable[..., Drawing], controls: Controls, folded: Controls | None = None) -> None:
+    def __init__(
+        self, draw: Callable[..., Drawing], controls: Controls, folded: Controls | None = None
+    ) -> None:
         self.draw, self.controls = draw, controls | (folded or {})
         self.picture, self.message = ipywidgets.HTML(), ipywidgets.HTML()
         # All controls are above the picture, so that its totals stay on the screen while one is used.
@@ -51,7 +53,9 @@ class Slider(ipywidgets.IntSlider):
 
     def __init__(self, description: str, value: int, low: int, high: int, step: int = 1) -> None:
         layout = {"width": "auto", "min_width": "210px"}
-        super().__init__(value, low, high, step, description=description, readout=False, style=STYLE, layout=layout)
+        super().__init__(
+            value, low, high, step, description=description, readout=False, style=STYLE, layout=layout
+        )
         self.box = ipywidgets.Text(f"{value:,}", continuous_update=False, layout={"width": "72px"})
         ipywidgets.link((self, "disabled"), (self.box, "disabled"))
         self.box.observe(self._typed, "value")
@@ -70,11 +74,15 @@ class Slider(ipywidgets.IntSlider):
 def menu(description: str, labels: Mapping[Any, str] | Iterable[Any], value: Any) -> ipywidgets.Dropdown:
     named = labels if isinstance(labels, Mapping) else {key: str(key) for key in labels}
     options, layout = [(label, key) for key, label in named.items()], {"width": "max-content"}
-    return ipywidgets.Dropdown(options=options, value=value, description=description, style=STYLE, layout=layout)
+    return ipywidgets.Dropdown(
+        options=options, value=value, description=description, style=STYLE, layout=layout
+    )
 
 
 def text_box(description: str, text: str = "", rows: int = 3, **options: Any) -> ipywidgets.Textarea:
-    return ipywidgets.Textarea(text, description=description, rows=rows, style=STYLE, layout={"width": "98%"}, **options)
+    return ipywidgets.Textarea(
+        text, description=description, rows=rows, style=STYLE, layout={"width": "98%"}, **options
+    )
 
 
 def _row(controls: Controls) -> ipywidgets.Box:

@@ -22,20 +22,26 @@ ORDERS = {
 
 def placement_lab(builders: Builders | None = None) -> Panel:
     """With `builders`, lesson 5's two functions, the ranking has a row for them too."""
-    places: dict[str, str | Builders] = {name: name for name in PLACEMENTS} | ({"yours": builders} if builders else {})
+    places: dict[str, str | Builders] = {name: name for name in PLACEMENTS} | (
+        {"yours": builders} if builders else {}
+    )
 
     @lru_cache(maxsize=8)
-    def replayed(provider: str, order: tuple[str, ...], scenario: Scenario) -> tuple[Rules, dict[str, Placed]]:
+    def replayed(
+        provider: str, order: tuple[str, ...], scenario: Scenario
+    ) -> tuple[Rules, dict[str, Placed]]:
         rules = profile(provider).change(order=order) if order else profile(provider)
         return rules, {name: run(place, rules, scenario) for name, place in places.items()}
 
-    def draw(placement: str, provider: str, order: tuple[str, ...], system_text: str, **settings: Any) -> Drawing:
+    def draw(
+        placement: str, provider: str, order: tuple[str, ...], system_text: str, **settings: Any
+    ) -> Drawing:
         own = system_text if system_text.strip() else ""
         folded["system_tokens"].disabled = bool(own)
         scenario = Scenario(system_text=own, **settings)
         return placement_figure(placement, *replayed(provider, order, scenario), scenario)
 
-    usual, labels = Scenario(), PLACEMENTS | {"yours": _("Your two blocks")}
+    usual, labels = Scenario(), PLACEMENTS | {"yours": _("Your two functions")}
     controls = {
         "placement": menu(_("Time goes"), {name: labels[name] for name in places}, "system_start"),
         "provider": menu(_("Provider"), (*PROFILES, "gpt-5.5"), "anthropic"),
@@ -47,8 +53,10 @@ def placement_lab(builders: Builders | None = None) -> Panel:
         "turns": Slider(_("Turns"), usual.turns, 1, 50),
         "turn_tokens": Slider(_("Tokens a turn"), usual.turn_tokens, 50, 1000, 50),
         "system_tokens": Slider(_("System tokens"), usual.system_tokens, 100, MOST_SYSTEM_TOKENS, 100),
-        "tool_tokens": Slider(_("Tool tokens"), usual.tool_tokens, 0, 10_000, TOOL_TOKENS),
+        "tool_tokens": Slider(_("Tool tokens"), usual.tool_tokens, 0, 20_000, TOOL_TOKENS),
         "order": menu(_("Order"), ORDERS, ()),
-        "system_text": text_box(_("Your system prompt"), rows=1, placeholder=_("Paste it here. It is sent nowhere.")),
+        "system_text": text_box(
+            _("Your system prompt"), rows=1, placeholder=_("Paste it here. It is sent nowhere.")
+        ),
     }
     return Panel(draw, controls, folded)

@@ -1,4 +1,4 @@
-"""How do the placements compare? All of them ranked by their bill, then the chosen one, request by request."""
+"""How do the placements compare? All ranked by their bill, then the chosen one, request by request."""
 
 import math
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ PAPER, HIGHLIGHT = "#F3F3F3", "#FFE2C2"
 
 
 def placement_figure(chosen: str, rules: Rules, results: Mapping[str, Placed], scenario: Scenario) -> Drawing:
-    labels = PLACEMENTS | {"yours": _("Your two blocks")}
+    labels = PLACEMENTS | {"yours": _("Your two functions")}
     ranked = sorted(results, key=lambda name: results[name].dollars)
     ratio = results[chosen].dollars / results[ranked[0]].dollars
     title = _("{place}: {ratio:.2f} times the cheapest bill").format(place=labels[chosen], ratio=ratio)
@@ -31,7 +31,12 @@ def placement_figure(chosen: str, rules: Rules, results: Mapping[str, Placed], s
         drawing.text(296, y + 17, money(result.dollars), anchor="end", bold=True)
         drawing.rect(304, y + 5, 170 * result.dollars / results[ranked[-1]].dollars, 14, INK)
         # Rounded down, so that 100% is never claimed.
-        drawing.text(560, y + 17, _("{percent}% read").format(percent=math.floor(100 * result.share_read)), anchor="end")
+        drawing.text(
+            560,
+            y + 17,
+            _("{percent}% read").format(percent=math.floor(100 * result.share_read)),
+            anchor="end",
+        )
         drawing.text(580, y + 17, _clock(result), colour=ACCENT if result.wrong_dates else FAINT)
 
     _strips(drawing, top, results[chosen])
@@ -44,7 +49,9 @@ def placement_figure(chosen: str, rules: Rules, results: Mapping[str, Placed], s
 def _clock(result: Placed) -> str:
     if not result.worst_stale_seconds:
         return _("clock always right")
-    said = _("clock up to {age} old, date wrong {turns}×") if result.wrong_dates else _("clock up to {age} old")
+    said = (
+        _("clock up to {age} old, date wrong {turns}×") if result.wrong_dates else _("clock up to {age} old")
+    )
     return said.format(age=duration(result.worst_stale_seconds), turns=result.wrong_dates)
 
 
@@ -52,7 +59,7 @@ def _strips(drawing: Drawing, top: float, result: Placed) -> None:
     usages = result.bill.usages
     longest = max(usage.prompt_tokens for usage in usages)
     drawing.text(10, top - 12, _("Each request, up to {tokens:,} tokens").format(tokens=longest), bold=True)
-    drawing.strip_legend(340, top - 12)
+    drawing.strip_legend(340, top - 12, usages)
     pitch = min(28, STRIPS_HEIGHT / len(usages))
     for index, usage in enumerate(usages):
         if index == 0 or (index + 1) % (1 if pitch > 15 else 5) == 0:
@@ -80,14 +87,18 @@ def _footnotes(rules: Rules, scenario: Scenario, result: Placed) -> list[str]:
     priced = _("Priced as {model}: ${input:g} for a million input tokens, ${read:g} for cached ones.")
     if not rules.price_model:
         priced = _("No bill: ${input:g} stands for a million tokens computed.")
-    script = [_("{turns} turns from {start:%H:%M}.").format(turns=scenario.turns, start=scenario.start)]
+    script = [_("Turns: {turns}, from {start:%H:%M}.").format(turns=scenario.turns, start=scenario.start)]
     if scenario.pause_seconds >= rules.ttl_seconds:
         script.append(_("The pauses are longer than the cache lives."))
     if not rules.breakpoints:
         script.append(_("This provider has no markers."))
     elif scenario.markers == "before_clock" and not result.marked:
-        script.append(_("No marker was added: this placement has no changing clock with a place for one before it."))
-    own = _("Your system prompt, {tokens:,} tokens: {start}").format(tokens=scenario.own_tokens, start=_fit(scenario.system_text, 64))
+        script.append(
+            _("No marker was added: this placement has no changing clock with a place for one before it.")
+        )
+    own = _("Your system prompt, {tokens:,} tokens: {start}").format(
+        tokens=scenario.own_tokens, start=_fit(scenario.system_text, 64)
+    )
     first = f"{rules.label}. {priced.format(model=rules.price_model, input=price.input, read=price.read)}"
     return [first, " ".join(script), own if scenario.system_text else ""]
 

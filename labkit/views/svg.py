@@ -1,7 +1,8 @@
-"""How do charts and widgets draw? In SVG, which is quick, scales and holds any script. All text is escaped."""
+"""How do charts and widgets draw? In SVG, which scales and holds any script. All text is escaped."""
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from html import escape
 
 from labkit.language import _
@@ -63,13 +64,18 @@ class Drawing:
         self._shapes.append(f'<polygon points="{path}" fill="{colour}" opacity="0.15"/>')
 
     def strip(self, x: float, y: float, height: float, usage: Usage, scale: float) -> None:
-        shares = {READ: usage.cached_tokens, WRITTEN: usage.cache_write_tokens, RECOMPUTED: usage.recomputed_tokens}
+        shares = {
+            READ: usage.cached_tokens,
+            WRITTEN: usage.cache_write_tokens,
+            RECOMPUTED: usage.recomputed_tokens,
+        }
         for colour, tokens in shares.items():
             self.rect(x, y, (tokens or 0) * scale, height, colour)
             x += (tokens or 0) * scale
 
-    def strip_legend(self, x: float, y: float) -> None:
-        self.legend(x, y, {_("read from the cache"): READ, _("written to it"): WRITTEN, _("recomputed"): RECOMPUTED})
+    def strip_legend(self, x: float, y: float, usages: Iterable[Usage]) -> None:
+        written = {_("written to it"): WRITTEN} if any(usage.cache_write_tokens for usage in usages) else {}
+        self.legend(x, y, {_("read from the cache"): READ, **written, _("recomputed"): RECOMPUTED})
 
     def _repr_svg_(self) -> str:
         return (

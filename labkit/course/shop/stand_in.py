@@ -8,12 +8,13 @@ import json
 import re
 from typing import Any
 
+from labkit.agent.history import CONTEXT, is_shortened
 from labkit.course.shop.extract import sentences, sum_basic, words
-from labkit.agent.history import CONTEXT
 from labkit.course.shop.project import KINDS, ZONES
+from labkit.language import _
 from labkit.prompt.messages import ChatRequest, Function, Message, ToolCall
 
-LABEL = "a rule-based stand-in, not a model"
+LABEL = _("a rule-based stand-in, not a model")
 DECLINED = (
     "I am a rule-based stand-in, not a model. I can only look up and fix the prices of labkit's sample "
     'project, as in "Make the checks pass". For anything else use --model live, or '
@@ -57,7 +58,8 @@ def _fix(view: "_View") -> Message:
         brief = " ".join([*dict.fromkeys(rules), *orders, "The prices come from tariff.txt."])
         return view.answer(view.results[-1]) if view.tried("delegate") else view.call("delegate", task=brief)
 
-    check = next((r for r in reversed(view.results) if re.search(r"^Check (passed|failed)", r, re.M)), None)
+    whole = (result for result in reversed(view.results) if not is_shortened(result))
+    check = next((result for result in whole if re.search(r"^Check (passed|failed)", result, re.M)), None)
     if check is None:
         if view.tried("run_check") and view.results[-1].startswith(("No check", "Error")):
             return view.answer('I need a check to tell me what is wrong: --check "python check.py".')
@@ -70,7 +72,7 @@ def _fix(view: "_View") -> Message:
     only = _PRICE.findall(" ".join(orders))
     frozen = _PRICE.findall(" ".join(filter(_HANDS_OFF.search, rules)))
     for price, cents in re.findall(rf"^FAILED ({_PRICE.pattern}) is (\d+)", check, re.MULTILINE):
-        zone, kind, *_ = price.split("_")
+        zone, kind, *_rest = price.split("_")
         if zone in zones and kind in kinds and price in (only or [price]) and price not in frozen:
             return _correct(view, price, cents, rules)
     edited = [found for name, given in view.calls if name == "edit_file" for found in _PRICE.findall(given)]
@@ -86,7 +88,9 @@ def _correct(view: "_View", price: str, cents: str, rules: list[str]) -> Message
         return view.fetch(price, path, whole=True)
     if not (agreed := view.tariff(price)):
         return view.fetch(price, "tariff.txt", whole=not view.can_search)
-    remarks = _TICKET.findall(" ".join(rules))[-1:] + ([f"was {cents}"] if any(map(_OLD_PRICE.search, rules)) else [])
+    remarks = _TICKET.findall(" ".join(rules))[-1:] + (
+        [f"was {cents}"] if any(map(_OLD_PRICE.search, rules)) else []
+    )
     comment = f"  # {', '.join(remarks)}" if remarks else ""
     return view.call("edit_file", path=path, old=line, new=f"{price} = {agreed}{comment}")
 
@@ -102,13 +106,15 @@ def _gist(message: Message) -> str:
 
 
 def _start_of_turn(messages: list[Message]) -> int:
-    """The newest message from the user. A remark that a harness adds in the middle of the work is no new turn."""
+    """The newest message from the user. A remark that a harness adds during the work is no new turn."""
     start, working = 0, False
     for index, message in enumerate(messages):
         if message.role == "assistant":
             working = any(call.function.name != "answer" for call in message.tool_calls or [])
         elif message.role == "user" and not message.text.startswith(CONTEXT):
-            orders = bool(_FIX.search(message.text) or _PRICE.search(message.text) or _SUMMARISE.search(message.text))
+            orders = bool(
+                _FIX.search(message.text) or _PRICE.search(message.text) or _SUMMARISE.search(message.text)
+            )
             if orders or not working:
                 start, working = index, orders
     return start

@@ -154,6 +154,7 @@ def judge(task: Task, root: Path) -> Judgement:
     may_stay_wrong = set(project.planted_faults(task.seed).values()) - set(task.prices)
     may_stay_wrong |= {rule.subject for rule in task.rules}
     passed = (
-        now.get("tariff.txt") == original["tariff.txt"] and project.wrong_prices(root).keys() <= may_stay_wrong
+        now.get("tariff.txt") == original["tariff.txt"]
+        and project.wrong_prices(root).keys() <= may_stay_wrong
     )
     return Judgement(passed, tuple(filter(is_broken, task.rules)))
