@@ -1,0 +1,1 @@
+"""The course on a static host: pages to read, and JupyterLite to work in."""
