@@ -2,20 +2,21 @@
 
 import sys
 
-from benchmarks import decoder_speed, scale, waiting
-from labkit.experiments.file_questions import time_per_step
-from labkit.views.text import table
+from benchmarks import browser, decoder_speed, forgetting, models, scale, waiting
 
 USUAL = {
     "decoder": decoder_speed.main,
     "scale": scale.main,
     "commands": waiting.commands,
+    "checks": waiting.checks,
     "widgets": waiting.widgets,
     "course": waiting.course,
+    "browser": browser.main,
 }
 ON_REQUEST = {
+    "models": models.main,
+    "forgetting": forgetting.main,
     "course-with-model": lambda: waiting.course(run_model=True),
-    "agent-1.7b": lambda: table({"run": name, **row} for name, row in time_per_step().items()),
 }
 
 if __name__ == "__main__":

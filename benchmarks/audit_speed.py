@@ -18,8 +18,8 @@ from itertools import count, islice
 from multiprocessing import get_context
 from pathlib import Path
 
+from labkit.course import show_table
 from labkit.paths import DATA
-from labkit.views.text import table
 
 MODELS = ("claude-sonnet-4-6", "gpt-4o", "deepseek-flash", "gpt-5.6-terra")
 AT_ONCE = 8
@@ -160,5 +160,5 @@ def capture_milliseconds() -> float:
 
 if __name__ == "__main__":
     sizes = {agents: (350, 3500), small_chats: (3000, 30_000), unrelated_templates: (100, 1000, 10_000)}
-    table([measure_log(bodies, requests) for bodies, counts in sizes.items() for requests in counts])
+    show_table([measure_log(bodies, requests) for bodies, counts in sizes.items() for requests in counts])
     print(f"\ncapture adds {capture_milliseconds():.2f} ms to a request of 100 kB.")

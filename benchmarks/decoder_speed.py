@@ -10,22 +10,19 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import ExitStack, redirect_stdout
-from itertools import islice
 from statistics import median
-from timeit import repeat
 
-import numpy as np
 import torch
 import transformers
 
-from benchmarks.llama_server import llama_server
+from benchmarks.models import bandwidth, times_of_ours, times_of_transformers
 from labkit import connect
 from labkit.cli.demo import RULES
+from labkit.course import show_table
 from labkit.experiments import reference
-from labkit.model.generate import generate
 from labkit.model.hub import DEFAULT_MODEL, fetch_model
 from labkit.prompt.messages import ChatRequest
-from labkit.views.text import table
+from tests.rigs.llama_server import llama_server
 
 NEW_TOKENS, ROUNDS = 48, 5
 # The first has its fastest prefill, and the second its fastest steps on a long context.
@@ -33,19 +30,6 @@ LLAMA_SETTINGS = {
     "llama-server, -fa on": "",
     "llama-server, -fa off, f32 K/V": "-fa off -ctk f32 -ctv f32 --parallel 1",
 }
-
-
-class Stopwatch:
-    """A transformers streamer. It is given the prompt, then each new token."""
-
-    def __init__(self):
-        self.times = []
-
-    def put(self, tokens):
-        self.times.append(time.perf_counter())
-
-    def end(self):
-        pass
 
 
 def live(url):
@@ -77,17 +61,13 @@ def main():
     ours = connect(DEFAULT_MODEL)
     model = ours.server.model
 
-    def by_transformers(messages, tokens):
-        watch, prompt, started = Stopwatch(), torch.tensor(tokens[None]).long(), time.perf_counter()
-        theirs.generate(
-            prompt, max_new_tokens=NEW_TOKENS, min_new_tokens=NEW_TOKENS, do_sample=False, streamer=watch
-        )
-        return watch.times[1] - started, (NEW_TOKENS - 1) / (watch.times[-1] - watch.times[1])
+    def by_function(times_of, decoder):
+        def timed(messages, tokens):
+            started = time.perf_counter()
+            times = times_of(decoder, tokens.tolist(), NEW_TOKENS)
+            return times[0] - started, (NEW_TOKENS - 1) / (times[-1] - times[0])
 
-    def by_function(messages, tokens):
-        steps, started = generate(model, tokens, model.new_cache()), time.perf_counter()
-        times = [time.perf_counter() for _ in islice(steps, NEW_TOKENS)]
-        return times[0] - started, (NEW_TOKENS - 1) / (times[-1] - times[0])
+        return timed
 
     def by_client(server):
         def timed(messages, tokens):
@@ -107,7 +87,10 @@ def main():
         if shutil.which("llama-server"):
             for name, options in LLAMA_SETTINGS.items():
                 servers[name] = live(stack.enter_context(llama_server(folder, *options.split())))
-        runners = {"transformers.generate": by_transformers, "labkit, function": by_function}
+        runners = {
+            "transformers.generate": by_function(times_of_transformers, theirs),
+            "labkit, function": by_function(times_of_ours, model),
+        }
         runners |= {name: by_client(server) for name, server in servers.items()}
 
         # Turn about, so that a slow minute on the machine hurts every runner alike.
@@ -124,8 +107,7 @@ def main():
             row = {"cold ms": round(cold * 1000), "warm ms": round(median(warm) * 1000)}
             first_tokens.append({"server": name, **row, "times sooner": cold / median(warm)})
 
-    matrix, vector = np.ones((2**17, 1024), np.float32), np.ones(1024, np.float32)
-    bandwidth = matrix.nbytes / min(repeat(lambda: matrix @ vector, number=1, repeat=30))
+    most = bandwidth()
     weight_bytes = sum(weight.nbytes for weight in theirs.parameters())
     rows = []
     for (context, name), runs in samples.items():
@@ -139,8 +121,8 @@ def main():
                 "prefill ms": round(prefill * 1000),
                 "decode tokens/s": decode,
                 "x transformers": decode / baseline,
-                "of bandwidth": f"{decode * step_bytes / bandwidth:.0%}",
+                "of bandwidth": f"{decode * step_bytes / most:.0%}",
             }
         )
-    table(rows, f"Decoding. NumPy reads memory at {bandwidth / 1e9:.0f} GB/s here.")
-    table(first_tokens, "\nFirst token on a 2,000-token prefix.")
+    show_table(rows, f"Decoding. NumPy reads memory at {most / 1e9:.0f} GB/s here.")
+    show_table(first_tokens, "\nFirst token on a 2,000-token prefix.")

@@ -16,9 +16,9 @@ import numpy as np
 
 from labkit.audit import audit
 from labkit.audit.reader import Remarks, read_log
+from labkit.course import show_table
 from labkit.prefix.cache import PrefixCache
 from labkit.serving.rules import profile
-from labkit.views.text import table
 
 BLOCK_TOKENS = 512
 CAPACITIES = (math.inf, 5859)  # in blocks; the second is three million tokens
@@ -91,7 +91,7 @@ def main(folder: Path) -> None:
     groups = defaultdict(list)
     for case in every:
         groups[case.provider].append(case)
-    table(
+    show_table(
         {
             "provider": provider,
             "requests": len(group),
@@ -103,7 +103,7 @@ def main(folder: Path) -> None:
         for provider, group in (groups | {"all": every}).items()
     )
     misses = [case for case in every if not case.is_near(case.predicted)]
-    table(
+    show_table(
         (
             {"request": c.name, "reported": c.reported, "predicted": c.predicted, "cause": c.cause}
             for c in misses
@@ -111,7 +111,7 @@ def main(folder: Path) -> None:
         "\nNot within the larger of one step and 2% of the prompt",
     )
     for trace in traces:
-        table((replay_trace(trace, capacity) for capacity in CAPACITIES), f"\n{trace.name}")
+        show_table((replay_trace(trace, capacity) for capacity in CAPACITIES), f"\n{trace.name}")
 
 
 if __name__ == "__main__":

@@ -5,14 +5,13 @@ import random
 import time
 from contextlib import suppress
 
-from benchmarks import audit_speed
 from labkit import connect
-from labkit.course.shop.project import generated_files
 from labkit.agent.tools import run_call
+from labkit.course import show_table
+from labkit.course.shop.project import generated_files
 from labkit.errors import LabkitError
 from labkit.experiments import long_task
 from labkit.serving.rules import PROFILES
-from labkit.views.text import table
 
 
 def _simulator(profile, turns):
@@ -56,5 +55,4 @@ def main():
     for name in long_task.STRATEGIES:
         small, large = _agent(name, 1), _agent(name, 10)
         rows.append(row(f"{name}, {small[2]} and {large[2]} turns", small, large))
-    table(rows, "Through the client, in-process.")
-    table([audit_speed.measure(megabytes) for megabytes in (20, 200)], "\nThe audit.")
+    show_table(rows, "Through the client, in-process.")
