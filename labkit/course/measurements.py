@@ -17,7 +17,7 @@ from labkit.experiments.clock_places import sent_messages, stamp, stored_message
 from labkit.model.decoder import Decoder
 from labkit.model.generate import generate
 from labkit.model.hub import fetch_model
-from labkit.model.kernels import Projection
+from labkit.model.projections import Projection
 from labkit.prompt.clock import START
 from labkit.prompt.messages import ChatRequest, Json
 from labkit.prompt.model_template import ModelTemplate

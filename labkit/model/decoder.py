@@ -10,8 +10,8 @@ from torch import Tensor
 
 from labkit.model import kernels
 from labkit.model.config import Config
-from labkit.model.kernels import Projection
 from labkit.model.kv_cache import KVCache
+from labkit.model.projections import Projection
 
 Tokens = Sequence[int] | np.ndarray | Tensor
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]

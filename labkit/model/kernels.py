@@ -1,46 +1,19 @@
-"""How are the decoder's operations made fast on a CPU? None of this changes what is computed.
+"""How is the rest of a step made fast on a CPU? None of this changes what is computed.
 
-A decoding step reads every weight once and makes about a thousand small calls. So each trick here either
-reads memory faster or saves a call.
+Between its matrix products, a decoding step makes about a thousand small calls. Each trick here saves some
+of them, or steers one to a quicker kernel.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-
-class Projection:
-    """`x @ weight.T`."""
-
-    def __init__(self, weight: Tensor) -> None:
-        self.weight = weight  # [outputs, inputs]
-        # For a few float32 rows, BLAS reads the weights on one core. As a batch, each core reads a share.
-        self._cores = math.gcd(len(weight), torch.get_num_threads()) if weight.dtype == torch.float32 else 1
-        self._shares = weight.detach().unflatten(0, (self._cores, -1))
-
-    def __call__(self, x: Tensor) -> Tensor:
-        if self._cores == 1 or x.ndim > 2:  # more dimensions are a training batch
-            return F.linear(x, self.weight)
-        rows, inputs = x.shape
-        if rows == 1:  # the same column for every core, in one call
-            column = x.as_strided((self._cores, inputs, 1), (0, 1, inputs))
-            return torch.bmm(self._shares, column).view(1, -1)
-        return torch.bmm(self._shares, x.T.expand(self._cores, -1, -1)).flatten(0, 1).T
-
-
-def in_large_pages(weights: Mapping[str, Tensor], dtype: torch.dtype) -> dict[str, Tensor]:
-    """Copies, side by side in one NumPy array. Linux gives that 2 MB pages, which are faster to read."""
-    sizes = [weight.numel() for weight in weights.values()]
-    memory = np.empty(sum(sizes) * dtype.itemsize + 64, np.uint8)
-    aligned = torch.from_numpy(memory[-memory.ctypes.data % 64 :][: len(memory) - 64]).view(dtype)
-    places = zip(weights.items(), aligned.split(sizes), strict=True)
-    return {name: place.view(weight.shape).copy_(weight) for (name, weight), place in places}
+from labkit.model.projections import NATIVE_BFLOAT16
 
 
 @contextmanager
@@ -62,6 +35,9 @@ def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         shape = q.shape
         q, k, v = (x.reshape(-1, *x.shape[-3:]).contiguous() for x in (q, k, v))
         return F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True).view(shape)
+    if new == 1 and heads == kv_heads and q.dtype == torch.bfloat16 and NATIVE_BFLOAT16:
+        # One row for each head goes to a slow kernel. The same row twice takes half the time.
+        return F.scaled_dot_product_attention(q.expand(1, -1, 2, -1), k[None], v[None])[0, :, :1]
     # Query heads that share a K/V head become rows of one product, so the cache is read once, not per head.
     rows = q.contiguous().view(1, kv_heads, -1, head_dim)
     mask = _future_mask(new, total, heads // kv_heads, q.dtype) if new > 1 else None

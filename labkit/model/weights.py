@@ -18,7 +18,7 @@ from labkit.model.checkpoint import (
 )
 from labkit.model.config import Config
 from labkit.model.decoder import Decoder, Layer
-from labkit.model.kernels import Projection, in_large_pages
+from labkit.model.projections import laid_out, projection
 
 Weights = dict[str, Tensor]
 
@@ -29,11 +29,11 @@ TOY = Config(
 
 def assemble(config: Config, weights: Weights) -> Decoder:
     def part(name: str) -> Any:
-        return Projection(weights[name]) if weights[name].ndim == 2 else weights[name]
+        return projection(weights[name]) if weights[name].ndim > 1 else weights[name]
 
     layers = [Layer(*map(part, layer_shapes(config, index))) for index in range(config.layers)]
     unembedding = weights.get(UNEMBEDDING, weights[EMBEDDING])  # small models use one matrix for both
-    return Decoder(config, weights[EMBEDDING], layers, weights[FINAL_NORM], Projection(unembedding))
+    return Decoder(config, weights[EMBEDDING], layers, weights[FINAL_NORM], projection(unembedding))
 
 
 def random_weights(config: Config, seed: int = 0, scale: float = 1.0) -> Weights:
@@ -57,4 +57,4 @@ def load_decoder(folder: Path, dtype: torch.dtype = torch.float32) -> Decoder:
     config = read_config(folder)
     files = weight_files(folder, config)
     stored = {name: weight for file in files for name, weight in load_file(file).items()}
-    return assemble(config, in_large_pages(stored, dtype))
+    return assemble(config, laid_out(stored, dtype))
