@@ -14,7 +14,11 @@ from torch import Tensor
 
 from labkit.model.checkpoint import EMBEDDING
 
-NATIVE_BFLOAT16 = torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+NATIVE_BFLOAT16 = (
+    torch.cpu._is_avx512_bf16_supported()
+    and torch.backends.mkldnn.is_available()
+    and torch.ops.mkldnn._is_mkldnn_bf16_supported()  # oneDNN can be told to leave those instructions alone
+)
 SMALLEST_PACKED_BYTES = 8 * 2**20  # below this, the call into oneDNN costs more than it saves
 LONGEST_ROW_BYTES = 12 * 2**10  # a longer `x` falls out of a core's first cache between one row and the next
 

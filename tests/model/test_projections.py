@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 import transformers
@@ -9,6 +13,7 @@ from labkit.model.projections import PackedProjection, PiecewiseProjection, laid
 from labkit.model.weights import load_decoder
 
 TOKENS = torch.arange(24)
+PIECES, LAST_OF_EACH_PIECE = [18, 1, 1, 3, 1], [17, 18, 19, 22, 23]
 
 
 @pytest.fixture(scope="module")
@@ -29,10 +34,7 @@ def logits_of_transformers(folder, dtype):
 
 def last_logits_of_each_piece(decoder):
     cache = decoder.new_cache()
-    return torch.stack([decoder.next_logits(piece, cache) for piece in TOKENS.split([18, 1, 1, 3, 1])])
-
-
-LAST_OF_EACH_PIECE = [17, 18, 19, 22, 23]
+    return torch.stack([decoder.next_logits(piece, cache) for piece in TOKENS.split(PIECES)])
 
 
 def test_rows_cut_into_pieces_give_the_logits_of_transformers(wide_llama):
@@ -55,6 +57,12 @@ def test_bfloat16_rounds_about_as_much_as_it_does_in_transformers(wide_llama, la
     )
     assert type(ours.layers[0].down) is layout
     assert (last_logits_of_each_piece(ours) - exact).norm() < 1.25 * (theirs - exact).norm()
+
+
+def test_nothing_is_packed_for_a_onednn_that_cannot_run_it():
+    code = "from labkit.model.projections import NATIVE_BFLOAT16; print(NATIVE_BFLOAT16)"
+    capped = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=capped, text=True).strip() == "False"
 
 
 def test_a_wide_embedding_keeps_whole_rows():
