@@ -15,7 +15,7 @@ from statistics import median
 import torch
 import transformers
 
-from benchmarks.models import bandwidth, times_of_ours, times_of_transformers
+from benchmarks.models import memory_rates, times_of_ours, times_of_transformers
 from labkit import connect
 from labkit.cli.demo import RULES
 from labkit.course import show_table
@@ -94,9 +94,10 @@ def main():
         runners |= {name: by_client(server) for name, server in servers.items()}
 
         # Turn about, so that a slow minute on the machine hurts every runner alike.
-        samples = defaultdict(list)
+        samples, reads = defaultdict(list), []
         for context in [128] * ROUNDS + [2048] * 3:
             request = story_request(ours.server, context)
+            reads += memory_rates()
             for name, runner in runners.items():
                 samples[context, name].append(runner(*request))
 
@@ -107,7 +108,7 @@ def main():
             row = {"cold ms": round(cold * 1000), "warm ms": round(median(warm) * 1000)}
             first_tokens.append({"server": name, **row, "times sooner": cold / median(warm)})
 
-    most = bandwidth()
+    bandwidth = median(reads)
     weight_bytes = sum(weight.nbytes for weight in theirs.parameters())
     rows = []
     for (context, name), runs in samples.items():
@@ -121,8 +122,8 @@ def main():
                 "prefill ms": round(prefill * 1000),
                 "decode tokens/s": decode,
                 "x transformers": decode / baseline,
-                "of bandwidth": f"{decode * step_bytes / most:.0%}",
+                "of bandwidth": f"{decode * step_bytes / bandwidth:.0%}",
             }
         )
-    show_table(rows, f"Decoding. NumPy reads memory at {most / 1e9:.0f} GB/s here.")
+    show_table(rows, f"Decoding. NumPy reads memory at {bandwidth / 1e9:.0f} GB/s here.")
     show_table(first_tokens, "\nFirst token on a 2,000-token prefix.")

@@ -1,20 +1,24 @@
-"""Every supported model in both formats: our decoder beside transformers, one in memory at a time."""
+"""Every supported model in both formats: our decoder beside transformers."""
 
 import time
+from functools import cache, partial
 from itertools import islice, pairwise
+from math import prod
 from statistics import median
 from timeit import repeat
 
 import numpy as np
+import psutil
 import torch
 import transformers
 
 from labkit.course import show_table
 from labkit.model import fetch_model, load_decoder
+from labkit.model.checkpoint import read_config, weight_shapes
 from labkit.model.generate import generate
 
 MODELS = ("SmolLM2-135M-Instruct", "SmolLM2-360M-Instruct", "SmolLM2-1.7B-Instruct", "SmolLM3-3B")
-PROMPT, NEW_TOKENS = list(range(100, 228)), 32
+PROMPT, NEW_TOKENS, ROUNDS = list(range(100, 228)), 12, 15
 
 
 class Stopwatch:
@@ -42,25 +46,52 @@ def times_of_ours(model, prompt, count):
     return [time.perf_counter() for _ in islice(generate(model, prompt, model.new_cache()), count)]
 
 
-def bandwidth():
-    """Bytes a second, as NumPy streams one matrix that is far larger than the processor's cache."""
+def memory_rates():
+    """Bytes a second, each time NumPy streams one matrix far larger than the processor's cache."""
     matrix, vector = np.ones((2**18, 1024), np.float32), np.ones(1024, np.float32)
-    return matrix.nbytes / min(repeat(lambda: matrix @ vector, number=1, repeat=20))
+    rates = [matrix.nbytes / seconds for seconds in repeat(lambda: matrix @ vector, number=1, repeat=10)]
+    time.sleep(0.3)  # NumPy's threads spin for a while, and would take the next runner's cores
+    return rates
+
+
+def compare(folder, dtype):
+    """The runners and the memory are timed in turns, because a shared machine's speed drifts."""
+
+    def rate(times_of, model):
+        times = times_of(model, PROMPT, NEW_TOKENS)
+        return 1 / median(later - earlier for earlier, later in pairwise(times))
+
+    load_ours = partial(load_decoder, folder, dtype)
+    load_theirs = partial(transformers.AutoModelForCausalLM.from_pretrained, folder, dtype=dtype)
+    config = read_config(folder)
+    weight_bytes = sum(map(prod, weight_shapes(config).values())) * dtype.itemsize
+    step_bytes = weight_bytes + len(PROMPT) * config.kv_bytes_per_token(dtype.itemsize)
+    if 2.5 * weight_bytes < psutil.virtual_memory().available:  # or else each round loads each of them again
+        load_ours, load_theirs = cache(load_ours), cache(load_theirs)
+
+    rounds = []
+    for _ in range(ROUNDS):
+        decoder, reads = load_ours(), memory_rates()
+        ours = rate(times_of_ours, decoder)
+        reads += memory_rates()
+        del decoder
+        theirs = rate(times_of_transformers, load_theirs())
+        rounds.append((ours, ours / theirs, median(reads), max(reads)))
+    rates, ratios, usual, best = np.array(rounds).T
+    shares = rates * step_bytes / usual
+    return {
+        "tokens/s": median(rates),
+        "x transformers": f"{median(ratios):.2f} ({min(ratios):.1f} to {max(ratios):.1f})",
+        "of bandwidth": f"{median(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})",
+        "of the best read": f"{median(rates * step_bytes / best):.0%}",
+        "GB/s": round(median(usual) / 1e9),
+    }
 
 
 def main():
-    def rate(times):
-        return 1 / median(later - earlier for earlier, later in pairwise(times))
-
-    rows, most = [], bandwidth()
-    for name in MODELS:
-        for dtype in (torch.float32, torch.bfloat16):
-            folder = fetch_model(f"HuggingFaceTB/{name}")
-            ours = rate(times_of_ours(load_decoder(folder, dtype), PROMPT, NEW_TOKENS))
-            model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
-            theirs = rate(times_of_transformers(model, PROMPT, NEW_TOKENS))
-            share = ours * sum(weight.nbytes for weight in model.parameters()) / most
-            del model
-            rates = {"labkit": ours, "transformers": theirs, "x": ours / theirs}
-            rows.append({"model": name, "dtype": str(dtype), **rates, "of bandwidth": f"{share:.0%}"})
-    show_table(rows, f"Tokens a second. NumPy reads memory at {most / 1e9:.0f} GB/s here.")
+    rows = [
+        {"model": name, "dtype": str(dtype), **compare(fetch_model(f"HuggingFaceTB/{name}"), dtype)}
+        for name in MODELS
+        for dtype in (torch.float32, torch.bfloat16)
+    ]
+    show_table(rows, f"Decoding: the median and the range of {ROUNDS} rounds.")
