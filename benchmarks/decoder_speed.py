@@ -15,7 +15,7 @@ from statistics import median
 import torch
 import transformers
 
-from benchmarks.models import memory_rates, times_of_ours, times_of_transformers
+from benchmarks.models import memory_rates, step_bytes, times_of_ours, times_of_transformers
 from labkit import connect
 from labkit.cli.demo import RULES
 from labkit.course import show_table
@@ -109,12 +109,11 @@ def main():
             first_tokens.append({"server": name, **row, "times sooner": cold / median(warm)})
 
     bandwidth = median(reads)
-    weight_bytes = sum(weight.nbytes for weight in theirs.parameters())
     rows = []
     for (context, name), runs in samples.items():
         prefill, decode = map(median, zip(*runs, strict=True))
         baseline = median(rate for _, rate in samples[context, "transformers.generate"])
-        step_bytes = weight_bytes + context * model.config.kv_bytes_per_token()
+        share = decode * step_bytes(model.config, torch.float32, context) / bandwidth
         rows.append(
             {
                 "context": context,
@@ -122,7 +121,7 @@ def main():
                 "prefill ms": round(prefill * 1000),
                 "decode tokens/s": decode,
                 "x transformers": decode / baseline,
-                "of bandwidth": f"{decode * step_bytes / bandwidth:.0%}",
+                "of bandwidth": f"{share:.0%}",
             }
         )
     show_table(rows, f"Decoding. NumPy reads memory at {bandwidth / 1e9:.0f} GB/s here.")

@@ -54,6 +54,15 @@ def memory_rates():
     return rates
 
 
+def weight_bytes(config, dtype):
+    return sum(map(prod, weight_shapes(config).values())) * dtype.itemsize
+
+
+def step_bytes(config, dtype, context):
+    """What one decoding step reads: every weight, and the K/V of its context."""
+    return weight_bytes(config, dtype) + context * config.kv_bytes_per_token(dtype.itemsize)
+
+
 def compare(folder, dtype):
     """The runners and the memory are timed in turns, because a shared machine's speed drifts."""
 
@@ -64,9 +73,7 @@ def compare(folder, dtype):
     load_ours = partial(load_decoder, folder, dtype)
     load_theirs = partial(transformers.AutoModelForCausalLM.from_pretrained, folder, dtype=dtype)
     config = read_config(folder)
-    weight_bytes = sum(map(prod, weight_shapes(config).values())) * dtype.itemsize
-    step_bytes = weight_bytes + len(PROMPT) * config.kv_bytes_per_token(dtype.itemsize)
-    if 2.5 * weight_bytes < psutil.virtual_memory().available:  # or else each round loads each of them again
+    if 2.5 * weight_bytes(config, dtype) < psutil.virtual_memory().available:  # or else each round reloads
         load_ours, load_theirs = cache(load_ours), cache(load_theirs)
 
     rounds = []
@@ -78,12 +85,13 @@ def compare(folder, dtype):
         theirs = rate(times_of_transformers, load_theirs())
         rounds.append((ours, ours / theirs, median(reads), max(reads)))
     rates, ratios, usual, best = np.array(rounds).T
-    shares = rates * step_bytes / usual
+    bytes_a_second = rates * step_bytes(config, dtype, len(PROMPT))
+    shares = bytes_a_second / usual
     return {
         "tokens/s": median(rates),
         "x transformers": f"{median(ratios):.2f} ({min(ratios):.1f} to {max(ratios):.1f})",
         "of bandwidth": f"{median(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})",
-        "of the best read": f"{median(rates * step_bytes / best):.0%}",
+        "of the best read": f"{median(bytes_a_second / best):.0%}",
         "GB/s": round(median(usual) / 1e9),
     }
 

@@ -59,6 +59,7 @@ class PackedProjection(Projection):
         self.weight = weight
 
     def __call__(self, x: Tensor) -> Tensor:
+        # Naming the overload spares torch from choosing one at every call.
         return torch.ops.mkldnn._linear_pointwise.default(x, self.weight, None, "none", [], "")
 
 
